@@ -1,0 +1,131 @@
+"""Compiled code kept on disk between processes.
+
+JAX's own persistent cache is a global setting, and so belongs to the user.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import jaxlib
+import platformdirs
+from jax.experimental import serialize_executable
+
+from rmtjax._arrays import is_traced
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MOST_BYTES_ON_DISK = 2**30
+MOST_PROGRAMS_IN_MEMORY = 64  # for each function
+
+
+def cache_directory() -> Path:
+    """`RMTJAX_CACHE_DIR`, or else the user's cache folder."""
+    return Path(os.environ.get("RMTJAX_CACHE_DIR") or platformdirs.user_cache_dir("rmtjax"))
+
+
+def remembered(identity: Sequence[object], build: Callable[[], bytes]) -> bytes:
+    """What `build` returns, stored under `identity`. The cache is an aid, never a need."""
+    folder = cache_directory() / "programs"
+    path = folder / hashlib.sha256(repr(identity).encode()).hexdigest()
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    content = build()
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            file.write(hashlib.sha256(content).digest() + content)
+        os.replace(file.name, path)
+        _drop_oldest(folder)
+    return content
+
+
+def _drop_oldest(folder: Path) -> None:
+    total = 0
+    for entry in sorted(os.scandir(folder), key=lambda entry: -entry.stat().st_mtime):
+        total += entry.stat().st_size
+        if total > MOST_BYTES_ON_DISK:
+            os.unlink(entry.path)
+
+
+@functools.cache
+def _toolchain() -> tuple[str, ...]:
+    """What decides the machine code: home folders are shared between unlike machines."""
+    from llvmlite import binding
+
+    processor = platform.machine(), binding.get_host_cpu_features().flatten()
+    return jaxlib.__version__, os.environ.get("XLA_FLAGS", ""), *processor
+
+
+def _executable(traced: jax.stages.Traced) -> jax.stages.Compiled:
+    lowered = traced.lower()  # also registers the kernels that a stored program calls
+    device = jax.local_devices(backend="cpu")[0]
+    built = []
+
+    def build() -> bytes:
+        built.append(lowered.compile())
+        return serialize_executable.serialize(built[0])[0]
+
+    stored = remembered((lowered.as_text(), device.id, *_toolchain()), build)
+    return (
+        built[0]
+        if built
+        else serialize_executable.deserialize_and_load(
+            stored, lowered.in_tree, lowered.out_tree, device.client, [device]
+        )
+    )
+
+
+def _runs_on_the_first_cpu(leaves: list[Any]) -> bool:
+    cpu = jax.local_devices(backend="cpu")[0]
+    default = jax.config.jax_default_device or jax.default_backend()
+    arrays = [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
+    return default in (cpu, "cpu") and all(array.devices() == {cpu} for array in arrays)
+
+
+def compiled(function: Function) -> Function:
+    """`jax.jit`, with CPU programs kept on disk and a bounded number of them in memory.
+
+    Positional arguments are pytrees of arrays. Keyword arguments are static and hashable.
+    """
+
+    @functools.lru_cache(MOST_PROGRAMS_IN_MEMORY)
+    def staged(options: tuple[tuple[str, Any], ...]) -> Any:
+        return jax.jit(_with_options(function, options))
+
+    @functools.lru_cache(MOST_PROGRAMS_IN_MEMORY)
+    def program(options: Any, structure: Any, types: Any, x64: bool) -> jax.stages.Compiled:
+        # A function of its own, so that JAX's caches let go of the program when this one does.
+        fresh = jax.jit(_with_options(function, options))
+        shapes = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types]
+        return _executable(fresh.trace(*jax.tree.unflatten(structure, shapes)))
+
+    @functools.wraps(function)
+    def call(*args: Any, **static: Any) -> Any:
+        options = tuple(sorted(static.items()))
+        leaves, structure = jax.tree.flatten(args)
+        if is_traced(leaves) or not _runs_on_the_first_cpu(leaves):
+            return staged(options)(*args)
+        types = tuple(jax.typeof(leaf) for leaf in leaves)
+        with jax.core.eval_context():
+            return program(options, structure, types, jax.config.jax_enable_x64)(*args)
+
+    return call  # type: ignore[return-value]
+
+
+def _with_options(function: Callable[..., Any], options: Any) -> Callable[..., Any]:
+    @functools.wraps(function, assigned=("__name__", "__qualname__"), updated=())
+    def bound(*args: Any) -> Any:
+        return function(*args, **dict(options))
+
+    del bound.__wrapped__  # or JAX would read the signature with the options still in it
+    return bound

@@ -1,0 +1,1 @@
+"""Eigensolver kernels for processors with SIMD lanes."""

@@ -1,0 +1,1 @@
+"""Eigensolver kernels for NVIDIA GPUs."""

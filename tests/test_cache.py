@@ -1,0 +1,48 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from rmtjax import _cache
+from rmtjax._arrays import boundary
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("RMTJAX_CACHE_DIR", str(tmp_path))
+    return tmp_path / "programs"
+
+
+def power(x, *, exponent):
+    return {"value": jnp.sum(x) ** exponent}
+
+
+def test_a_stored_program_is_not_compiled_again(monkeypatch):
+    assert boundary(_cache.compiled(power))(np.ones(3), exponent=2) == {"value": 9}
+    monkeypatch.setattr(jax.stages.Lowered, "compile", None)
+    assert boundary(_cache.compiled(power))(np.arange(3.0), exponent=2) == {"value": 9}
+
+
+def test_options_and_transformations_reach_the_function():
+    cached = _cache.compiled(power)
+    assert cached(jnp.ones(2), exponent=3)["value"] == 8
+    assert jax.grad(lambda x: cached(x, exponent=2)["value"])(3.0) == 6
+
+
+def test_a_damaged_entry_is_built_again(folder):
+    _cache.remembered(["key"], lambda: b"content")
+    (entry,) = folder.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-1])
+    assert _cache.remembered(["key"], lambda: b"again") == b"again"
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(folder):
+    folder.write_text("a file where the folder should be")
+    assert _cache.remembered(["key"], lambda: b"content") == b"content"
+
+
+def test_the_cache_is_bounded(folder, monkeypatch):
+    monkeypatch.setattr(_cache, "MOST_BYTES_ON_DISK", 3000)
+    for key in range(6):
+        _cache.remembered([key], lambda: bytes(900))
+    assert len(list(folder.iterdir())) == 3
