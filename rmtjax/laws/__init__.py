@@ -1,0 +1,1 @@
+"""Probability laws of random matrix theory, one a file."""

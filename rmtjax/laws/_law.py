@@ -1,0 +1,203 @@
+"""The shape of every law of one real variable.
+
+A law supplies its support, log density, moments, and the logit of its cdf, log(cdf / sf): one
+number that keeps both tails to full relative precision. The public methods follow from those.
+"""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rmtjax._arrays import Array, ArrayLike, boundary, host_arithmetic, is_jax
+from rmtjax._cache import compiled
+from rmtjax.laws._parameters import Parameterised, draws_shape
+from rmtjax.laws._quantile import inverse_logit
+
+
+class Law(Parameterised):
+    # Host input is cut and padded to these lengths, so that a new shape compiles nothing.
+    _block_sizes: ClassVar[tuple[int, ...]] = (16, 1024, 65536)
+
+    def pdf(self, x: ArrayLike) -> Array:
+        """The density (of the continuous part, if there is an atom at zero)."""
+        return self._evaluate("_pdf", x=x)
+
+    def logpdf(self, x: ArrayLike) -> Array:
+        """The log of `pdf`, finite where that underflows."""
+        return self._evaluate("_logpdf", x=x)
+
+    def cdf(self, x: ArrayLike) -> Array:
+        """P(X <= x)."""
+        return self._evaluate("_cdf", x=x)
+
+    def logcdf(self, x: ArrayLike) -> Array:
+        """log P(X <= x), finite where `cdf` underflows."""
+        return self._evaluate("_logcdf", x=x)
+
+    def sf(self, x: ArrayLike) -> Array:
+        """P(X > x), the p-value of x."""
+        return self._evaluate("_sf", x=x)
+
+    def logsf(self, x: ArrayLike) -> Array:
+        """log P(X > x), finite where `sf` underflows."""
+        return self._evaluate("_logsf", x=x)
+
+    def ppf(self, q: ArrayLike) -> Array:
+        """The least x with `cdf(x) >= q`."""
+        return self._evaluate("_ppf", q=q)
+
+    def isf(self, q: ArrayLike) -> Array:
+        """The least x with `sf(x) <= q`: the critical value at level q."""
+        return self._evaluate("_isf", q=q)
+
+    def mean(self) -> Array:
+        return self._describe("_moments")[0]
+
+    def var(self) -> Array:
+        return self._describe("_moments")[1]
+
+    def support(self) -> tuple[Array, Array]:
+        """The ends of the continuous part."""
+        return self._describe("_support")
+
+    @boundary
+    def sample(self, key: Any, shape: int | Iterable[int] = ()) -> Array:
+        """Draws of shape `shape`, followed by the parameters' shape. `key` may be a seed."""
+        return self._sample(key, draws_shape(shape, self._shape))
+
+    # What a law supplies. `x` lies strictly inside the support.
+
+    def _support(self) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    def _log_density(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def _logit(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def _moments(self) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    # What a law may improve on.
+
+    def _typical(self) -> Array:
+        """A point well inside the support."""
+        return self._moments()[0]
+
+    def _logit_and_slope(self, x: Array) -> tuple[Array, Array]:
+        logit = self._logit(x)
+        return logit, jnp.exp(self._log_density(x) - log_sigmoid(logit) - log_sigmoid(-logit))
+
+    def _sample(self, key: Any, shape: tuple[int, ...]) -> Array:
+        key = key if is_jax(key) else jax.random.key(key)
+        leaves = [leaf for leaf in jax.tree.leaves(self) if is_jax(leaf)]
+        dtype = jnp.promote_types(jnp.result_type(*leaves, 1.0), np.float32)
+        return _apply(*self._with(logit=jax.random.logistic(key, shape, dtype)), method="_draw")
+
+    # What follows.
+
+    def _inside(self, x: Array) -> tuple[Array, Array]:
+        """Where x is in the support, and x with a harmless value elsewhere."""
+        low, high = self._support()
+        inside = (low < x) & (x < high)
+        return inside, jnp.where(inside, x, jax.lax.stop_gradient(self._typical()))
+
+    def _logit_everywhere(self, x: Array) -> Array:
+        inside, safe = self._inside(x)
+        outside = jax.lax.stop_gradient((x - safe) * jnp.inf)
+        return jnp.where(inside, self._logit(safe), outside)
+
+    def _logpdf(self, x: Array) -> Array:
+        inside, safe = self._inside(x)
+        outside = jax.lax.stop_gradient(jnp.minimum(x, -jnp.inf))  # NaN stays NaN
+        return jnp.where(inside, self._log_density(safe), outside)
+
+    def _pdf(self, x: Array) -> Array:
+        return jnp.exp(self._logpdf(x))
+
+    def _cdf(self, x: Array) -> Array:
+        return sigmoid(self._logit_everywhere(x))
+
+    def _sf(self, x: Array) -> Array:
+        return sigmoid(-self._logit_everywhere(x))
+
+    def _logcdf(self, x: Array) -> Array:
+        return log_sigmoid(self._logit_everywhere(x))
+
+    def _logsf(self, x: Array) -> Array:
+        return log_sigmoid(-self._logit_everywhere(x))
+
+    def _ppf(self, q: Array) -> Array:
+        return self._quantile(q, 1 - q)
+
+    def _isf(self, q: Array) -> Array:
+        return self._quantile(1 - q, q)
+
+    def _draw(self, logit: Array) -> Array:
+        return self._quantile(sigmoid(logit), sigmoid(-logit))
+
+    def _quantile(self, below: Array, above: Array) -> Array:
+        """The point that splits the mass in the ratio `below` to `above`."""
+        inside = (below > 0) & (above > 0)
+        logit = jnp.log(jnp.where(inside, below, 1)) - jnp.log(jnp.where(inside, above, 1))
+        low, high = self._support()
+        end = jnp.where(below == 0, low, jnp.where(above == 0, high, jnp.nan))
+        return jnp.where(inside, inverse_logit(self, logit), end)
+
+    def _evaluate(self, method: str, **argument: ArrayLike) -> Array:
+        law, x = self._with(**argument)
+        (name,) = argument
+        if np.iscomplexobj(x):
+            raise ValueError(f"{name} must be real.")
+        try:
+            np.broadcast_shapes(x.shape, law._shape)
+        except ValueError:
+            message = f"{name} has shape {x.shape}, which does not fit the law's {law._shape}."
+            raise ValueError(message) from None
+        if is_jax(law, x) or law._shape or x.size == 0:
+            return boundary(_apply)(law, x, method=method)
+        if name == "q" and x.ndim == 0 and not 0 <= x <= 1:
+            raise ValueError(f"q must be a probability, from 0 to 1, not {x}.")
+        return _apply_in_blocks(law, x.ravel(), method).reshape(x.shape)[()]
+
+    def _describe(self, method: str) -> tuple[Array, ...]:
+        return boundary(_describe)(*self._with(), method=method)
+
+
+def log_sigmoid(z: Array) -> Array:
+    return -jnp.logaddexp(0, -z)
+
+
+@jax.custom_jvp
+def sigmoid(z: Array) -> Array:
+    """Unlike JAX's, its derivative keeps its relative precision in both tails."""
+    return 1 / (1 + jnp.exp(-z))
+
+
+sigmoid.defjvps(lambda tangent, value, z: tangent * (value * sigmoid(-z)))
+
+
+@compiled
+def _apply(law: Law, x: Array, *, method: str) -> Array:
+    x = jnp.broadcast_to(x, np.broadcast_shapes(x.shape, law._shape))
+    return law._nan_if_invalid(getattr(law, method)(x)).astype(x.dtype)
+
+
+@compiled
+def _describe(law: Law, *, method: str) -> tuple[Array, ...]:
+    dtype = jnp.result_type(*jax.tree.leaves(law), 1.0)
+    values = getattr(law, method)()
+    return tuple(law._nan_if_invalid(jnp.full(law._shape, value, dtype)) for value in values)
+
+
+def _apply_in_blocks(law: Law, x: np.ndarray, method: str) -> np.ndarray:
+    # The smallest block that needs only a few calls.
+    size = next((size for size in law._block_sizes if x.size <= 8 * size), law._block_sizes[-1])
+    blocks = [x[start : start + size] for start in range(0, x.size, size)]
+    blocks[-1] = np.concatenate([blocks[-1], np.full(-x.size % size, x[-1])])
+    with host_arithmetic():
+        return np.concatenate([_apply(law, block, method=method) for block in blocks])[: x.size]
