@@ -2,3 +2,10 @@
 
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur as MarchenkoPastur
 from rmtjax.laws.tracy_widom import TracyWidom as TracyWidom
+from rmtjax.linalg import Spectrum as Spectrum
+from rmtjax.linalg import covariance as covariance
+from rmtjax.linalg import eigh as eigh
+from rmtjax.linalg import eigvalsh as eigvalsh
+from rmtjax.linalg import matrix_function as matrix_function
+from rmtjax.linalg import spectrum as spectrum
+from rmtjax.linalg import top_eigh as top_eigh

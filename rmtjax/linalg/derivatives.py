@@ -1,0 +1,65 @@
+"""Eigenvalues and eigenvectors of JAX arrays, with derivatives that stay finite at ties."""
+
+import jax
+import jax.numpy as jnp
+
+from rmtjax._arrays import Array, matmul
+from rmtjax.linalg import dispatch
+from rmtjax.linalg.hermitian import adjoint, hermitian_part, unit_scale
+
+
+@jax.custom_jvp
+def eigenvalues(matrices: Array) -> Array:
+    return dispatch.eigh(matrices, batch_ndim=matrices.ndim - 2, vectors=False)[0]
+
+
+@jax.custom_jvp
+def eigenpairs(matrices: Array) -> tuple[Array, Array]:
+    values, vectors = dispatch.eigh(matrices, batch_ndim=matrices.ndim - 2, vectors=True)
+    return values, vectors
+
+
+@eigenvalues.defjvp
+def _eigenvalues_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    values, vectors = eigenpairs(*primals)
+    return values, (vectors.conj() * matmul(tangents[0], vectors)).real.sum(-2)
+
+
+@eigenpairs.defjvp
+def _eigenpairs_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    values, vectors = eigenpairs(*primals)
+    change = in_basis(vectors, tangents[0])
+    tied = abs(gaps(values)) <= rounding_error(values)[..., None]
+    return (values, vectors), perturb(values, vectors, change, tied)
+
+
+def in_basis(vectors: Array, change: Array) -> Array:
+    """V* dS V, for the Hermitian part of dS."""
+    return hermitian_part(matmul(adjoint(vectors), matmul(change, vectors)))
+
+
+def gaps(values: Array) -> Array:
+    """Entry (i, j) is values[j] - values[i]."""
+    return values[..., None, :] - values[..., :, None]
+
+
+def spectral_norm(values: Array) -> Array:
+    return abs(values).max(-1, keepdims=True, initial=0)
+
+
+def rounding_error(values: Array, p: int | None = None) -> Array:
+    """How far apart the solver may put equal eigenvalues of a p x p matrix."""
+    return (
+        4
+        * (p or values.shape[-1]) ** 0.5
+        * float(jnp.finfo(values.dtype).eps)
+        * spectral_norm(values)
+    )
+
+
+def perturb(values: Array, vectors: Array, change: Array, tied: Array) -> tuple[Array, Array]:
+    """First-order change of an eigendecomposition. Tied vectors do not turn into each other."""
+    scale = unit_scale(spectral_norm(values))  # second derivatives square the gaps
+    inverse_gaps = jnp.where(tied, 0, 1 / jnp.where(tied, 1, gaps(values * scale)))
+    turn = inverse_gaps * (change * scale[..., None])
+    return jnp.diagonal(change, axis1=-2, axis2=-1).real, matmul(vectors, turn)

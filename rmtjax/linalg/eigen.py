@@ -1,0 +1,89 @@
+"""Eigenvalues and eigenvectors of stacks of Hermitian matrices."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rmtjax._arrays import Array, ArrayLike, host_arithmetic, is_jax, to_numpy, working_dtype
+from rmtjax._cache import compiled
+from rmtjax.linalg import cpu
+from rmtjax.linalg.derivatives import eigenpairs, eigenvalues
+from rmtjax.linalg.generalized import generalized_eigh
+from rmtjax.linalg.hermitian import as_square, failed_alone, raise_if_unsound
+
+
+class Eigenpairs(NamedTuple):
+    """`eigenvectors[..., :, i]` belongs to `eigenvalues[..., i]`."""
+
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+def eigvalsh(S: ArrayLike, B: ArrayLike | None = None) -> Array:
+    """Eigenvalues of real symmetric or complex Hermitian matrices, ascending.
+
+    Args:
+        S: shape `(..., p, p)`. The matrix solved is (S + S*) / 2.
+        B: positive definite matrices, for the problem S v = w B v. Batch axes broadcast.
+
+    Returns:
+        Shape `(..., p)`. A member of a stack that is not finite, or not symmetric within 1% of
+        its largest entry, gets NaN; a single such matrix raises `ValueError`.
+
+    >>> eigvalsh([[2, 1], [1, 2]])
+    array([1., 3.])
+    """
+    return _solve(S, B, vectors=False)[0]
+
+
+def eigh(S: ArrayLike, B: ArrayLike | None = None) -> Eigenpairs:
+    """Ascending eigenvalues and orthonormal eigenvectors, one a column; see `eigvalsh`.
+
+    With `B`, the vectors satisfy V* B V = I. Their signs are arbitrary, as in NumPy.
+
+    >>> values, vectors = eigh([[2, 1], [1, 2]])
+    >>> (vectors * values) @ vectors.T
+    array([[2., 1.],
+           [1., 2.]])
+    """
+    return Eigenpairs(*_solve(S, B, vectors=True))
+
+
+def solver_dtype(*matrices: Array) -> np.dtype:
+    """The working dtype, except that NumPy's single precision is kept, as NumPy keeps it."""
+    single = all(matrix.dtype.char in "fF" for matrix in matrices)
+    return np.result_type(*(m.dtype for m in matrices)) if single else working_dtype(*matrices)
+
+
+def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> list[Array]:
+    named = {"S": as_square(S, "S")}
+    if B is not None:
+        named["B"] = as_square(B, "B")
+        _check_pair(*named.values())
+    dtype = solver_dtype(*named.values())
+    matrices = [matrix.astype(dtype, copy=False) for matrix in named.values()]
+    if is_jax(matrices):
+        results = _staged(*matrices, vectors=vectors)
+    elif B is None:
+        results = cpu.host_eigh(*matrices, vectors=vectors)
+    else:
+        with host_arithmetic():
+            results = to_numpy(_staged(*matrices, vectors=vectors))
+    if failed_alone(results[0], 1):
+        for name, matrix in zip(named, matrices, strict=True):
+            raise_if_unsound(matrix, name)
+        raise ValueError("B is not positive definite. Drop collinear variables, or add a ridge.")
+    return results
+
+
+def _check_pair(a: Array, b: Array) -> None:
+    axes = zip(a.shape[::-1], b.shape[::-1], strict=False)
+    if a.shape[-1] != b.shape[-1] or any(i != j and 1 not in (i, j) for i, j in axes):
+        raise ValueError(f"S has shape {a.shape} and B has shape {b.shape}: they must match.")
+
+
+@compiled
+def _staged(a: Array, b: Array | None = None, *, vectors: bool) -> list[Array]:
+    if b is not None:
+        return generalized_eigh(a, b, vectors=vectors)
+    return list(eigenpairs(a)) if vectors else [eigenvalues(a)]

@@ -1,0 +1,103 @@
+"""Sample covariance matrices, and the Gram matrices that share their eigenvalues."""
+
+import numpy as np
+
+from rmtjax._arrays import Array, ArrayLike, is_jax, matmul, working_dtype
+from rmtjax._cache import compiled
+from rmtjax.linalg.blocks import as_table, blocks, pieces
+from rmtjax.linalg.hermitian import adjoint, failed_alone, hermitian_part
+
+
+def covariance(X: ArrayLike, center: bool = True) -> Array:
+    """The covariance of the columns, S[i, j] = sum of x[i] conj(x[j]) over the rows / dof.
+
+    Args:
+        X: shape `(..., n, p)`, one sample a row; also a memory map or a SciPy sparse matrix.
+        center: subtract the column means, and divide by n - 1 in place of n.
+
+    >>> covariance([[0, 1], [2, 5], [4, 3]])
+    array([[4., 2.],
+           [2., 4.]])
+    """
+    table = as_table(X)
+    degrees_of_freedom(table, center)
+    if is_jax(table):
+        result = staged_moments(table, center=center, of_rows=False)
+    else:
+        result = np.empty(table.shape[:-2] + table.shape[-1:] * 2, working_dtype(table))
+        for index, piece in pieces(table):
+            result[index] = host_moments(piece, center=center, of_rows=False)
+    if failed_alone(result, 2):
+        raise_for_values(table)
+    return result
+
+
+def degrees_of_freedom(table: Array, center: bool) -> int:
+    n, p = table.shape[-2:]
+    if n <= center or p == 0:
+        raise ValueError(
+            f"X has {n} row(s) and {p} column(s), and a covariance needs at least "
+            f"{'two rows' if center else 'one row'} and one column. Rows are samples."
+        )
+    return n - bool(center)
+
+
+def raise_for_values(table: Array) -> None:
+    """Say why one table's covariance is not finite."""
+    start = 0
+    for block in blocks(np.asarray(table) if is_jax(table) else table, -2):
+        for row, column in np.argwhere(~np.isfinite(block))[:1]:
+            raise ValueError(
+                f"X[{start + row}, {column}] is {block[row, column]}: every entry must be finite. "
+                "fit_spikes takes NaN as a missing value."
+            )
+        start += len(block)
+    raise ValueError("The squares of X overflow its dtype. Rescale it.")
+
+
+@compiled
+def staged_moments(table: Array, *, center: bool, of_rows: bool) -> Array:
+    """The covariance or, `of_rows`, the n x n matrix with the same non-zero eigenvalues."""
+    table = table.astype(working_dtype(table))
+    if center:
+        table = _centered(table)
+    moments = _products(table * (table.shape[-2] - center) ** -0.5, of_rows, matmul)
+    return _spoil_if_not_finite(hermitian_part(moments))
+
+
+def host_moments(table: Array, *, center: bool, of_rows: bool) -> np.ndarray:
+    """The same in one pass over blocks, merged as in Chan, Golub and LeVeque (1983)."""
+    total: Array = 0
+    seen, mean, origin = 0, 0, None
+    with np.errstate(invalid="ignore", over="ignore"):
+        for block in blocks(table, -1 if of_rows else -2):
+            if center:
+                origin = block[..., :1, :].copy() if of_rows or origin is None else origin
+                block -= origin
+                block_mean = block.mean(-2, keepdims=True)
+                block -= block_mean
+            if center and not of_rows:
+                rows, step = block.shape[-2], block_mean - mean
+                # The centred rows sum to zero, so this adds the spread between the means.
+                block += step * (seen / (seen + rows)) ** 0.5
+                seen += rows
+                mean = mean + step * (rows / seen)
+            total += _products(block, of_rows, np.matmul)
+        return _spoil_if_not_finite(total / (table.shape[-2] - center))
+
+
+def _centered(table: Array) -> Array:
+    """Taking off one row first keeps a large mean's rounding out, and constants exactly zero."""
+    shifted = table - table[..., :1, :]
+    return shifted - shifted.mean(-2, keepdims=True)
+
+
+def _products(table: Array, of_rows: bool, multiply: Array) -> Array:
+    vectors = table if of_rows else table.swapaxes(-1, -2)
+    return multiply(vectors, adjoint(vectors))
+
+
+def _spoil_if_not_finite(moments: Array) -> Array:
+    xp = moments.__array_namespace__()
+    finite = xp.isfinite(moments.diagonal(axis1=-2, axis2=-1)).all(-1)
+    return xp.where(finite[..., None, None], moments, xp.nan)

@@ -1,0 +1,168 @@
+"""The eigenvalues of a sample covariance, with the shape of the data that they came from."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced, working_dtype
+from rmtjax._cache import compiled
+from rmtjax.linalg.blocks import as_table, pieces
+from rmtjax.linalg.eigen import eigvalsh
+from rmtjax.linalg.hermitian import as_square, failed_alone
+from rmtjax.linalg.moments import (
+    degrees_of_freedom,
+    host_moments,
+    raise_for_values,
+    staged_moments,
+)
+
+# Eigenvalues further below zero than this share of the largest are no rounding error.
+NEGATIVE_LIMIT = 1e-5
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclass(frozen=True, eq=False, init=False)
+class Spectrum:
+    """The `min(dof, p)` eigenvalues of a sample covariance that can differ from zero, descending.
+
+    Args:
+        eigenvalues: shape `(..., m)`, in any order, of the covariance divided by `dof`.
+        dof: the degrees of freedom, n - 1 after centring. It may be fractional.
+        p: the number of variables; by default, m.
+
+    `dof` and `p` are arrays with the batch's shape. Where they vary, zeros pad the eigenvalues.
+
+    >>> Spectrum([1.0, 4.0, 0.0], dof=2).eigenvalues
+    array([4., 1.])
+    """
+
+    eigenvalues: Array
+    _: KW_ONLY
+    dof: Array
+    p: Array
+
+    def __init__(self, eigenvalues: ArrayLike, *, dof: ArrayLike, p: ArrayLike = None) -> None:
+        (values,) = as_floats(eigenvalues=eigenvalues)
+        if values.ndim == 0 or values.shape[-1] == 0 or np.iscomplexobj(values):
+            raise ValueError(
+                f"eigenvalues must be real, of shape (..., m), not {values.dtype} {values.shape}."
+            )
+        p = values.shape[-1] if p is None else p
+        count = values.shape[-1] if is_traced(dof, p) else _count(values, dof, p)
+        if is_jax(values, dof, p):
+            values, dof, p = as_floats(eigenvalues=values, dof=dof, p=p)
+            tidy = _staged_tidy(values, count=count)
+        else:
+            tidy = _tidy(values, count=count)
+        if failed_alone(tidy, 1):
+            _raise_for_eigenvalues(np.asarray(values))
+        self._fill(tidy, *_per_member(tidy, dof, p))
+
+    @classmethod
+    def from_covariance(cls, S: ArrayLike, dof: ArrayLike) -> "Spectrum":
+        """The spectrum of covariance matrices `(..., p, p)` with `dof` degrees of freedom."""
+        (matrices,) = as_floats(S=as_square(S, "S"))
+        return cls(eigvalsh(matrices), dof=dof)
+
+    @property
+    def gamma(self) -> Array:
+        """The aspect ratio p / dof."""
+        return self.p / self.dof
+
+    def tree_flatten(self) -> tuple[tuple[Array, Array, Array], None]:
+        return (self.eigenvalues, self.dof, self.p), None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, leaves: Any) -> "Spectrum":
+        """Build one from `(eigenvalues, dof, p)` as they are, unchecked."""
+        self = object.__new__(cls)
+        self._fill(*leaves)
+        return self
+
+    def _fill(self, eigenvalues: Array, dof: Array, p: Array) -> None:
+        vars(self).update(eigenvalues=eigenvalues, dof=dof, p=p)
+
+
+def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
+    """The spectrum of `covariance(X, center)`, through the smaller of the two Gram matrices.
+
+    >>> spectrum([[0, 1], [2, 5], [4, 3]]).eigenvalues
+    array([6., 2.])
+    """
+    table = as_table(X)
+    dof, p = degrees_of_freedom(table, center), table.shape[-1]
+    options = {"center": bool(center), "of_rows": table.shape[-2] < p}
+    if is_jax(table):
+        values = _staged_spectrum(table, count=min(dof, p), **options)
+    else:
+        values = np.empty((*table.shape[:-2], min(dof, p)))
+        for index, piece in pieces(table):
+            moments = host_moments(piece, **options)[None]
+            values[index] = _top(eigvalsh(moments)[0], min(dof, p))
+    if failed_alone(values, 1):
+        raise_for_values(table)
+    return Spectrum.tree_unflatten(None, (values, *_per_member(values, dof, p)))
+
+
+@compiled
+def _staged_spectrum(table: Array, *, count: int, center: bool, of_rows: bool) -> Array:
+    return _top(eigvalsh(staged_moments(table, center=center, of_rows=of_rows)), count)
+
+
+def _top(ascending: Array, count: int) -> Array:
+    top = ascending[..., ::-1][..., :count]
+    return top.__array_namespace__().where(top < 0, 0, top)
+
+
+def _tidy(values: Array, *, count: int) -> Array:
+    xp = values.__array_namespace__()
+    ascending = xp.sort(values, axis=-1)
+    positive = ascending[..., :1] >= -NEGATIVE_LIMIT * ascending[..., -1:]
+    sound = positive & xp.isfinite(values).all(-1, keepdims=True)
+    return xp.where(sound, _top(ascending, count), xp.nan)
+
+
+_staged_tidy = compiled(_tidy)
+
+
+def _per_member(values: Array, *numbers: ArrayLike) -> list[Array]:
+    """With the batch's shape, so that `vmap` can map over a spectrum."""
+    xp = jnp if is_jax(values) else np
+    return [xp.full(values.shape[:-1], number, working_dtype(values))[()] for number in numbers]
+
+
+def _count(values: Array, dof: ArrayLike, p: ArrayLike) -> int:
+    """How many eigenvalues to keep, once `dof` and `p` are seen to make sense."""
+    dof, p = (np.asarray(number) for number in as_floats(dof=dof, p=p))
+    if not (np.all(np.isfinite(dof) & (dof > 0)) and np.all(np.isfinite(p) & (p >= 1))):
+        raise ValueError(f"dof must be positive and p at least 1, but dof={dof} and p={p}.")
+    count, given = int(np.ceil(np.minimum(dof, p).max(initial=1))), values.shape[-1]
+    if given < count:
+        raise ValueError(
+            f"dof={dof} and p={p} give {count} eigenvalues, and only {given} were passed. "
+            "The small ones are needed too: they measure the noise."
+        )
+    if values.ndim == 1 and not is_traced(values):
+        sizes = np.sort(abs(np.asarray(values)))[::-1]
+        if (
+            given > count
+            and sizes[count] > NEGATIVE_LIMIT * sizes[0]
+            and np.min(values) > -sizes[count]
+        ):
+            raise ValueError(
+                f"dof={dof} and p={p} allow {count} non-zero eigenvalues, but there are more. "
+                "Check dof: it is the number of samples less one."
+            )
+    return count
+
+
+def _raise_for_eigenvalues(values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError("Every eigenvalue must be finite.")
+    raise ValueError(
+        f"A covariance has no negative eigenvalues, and this has {values.min():.3g} beside "
+        f"{values.max():.3g}. Pairwise deletion of missing values does that: fit the data itself."
+    )
