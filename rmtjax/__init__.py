@@ -1,6 +1,7 @@
 """Which principal components are real, and how strong: random matrix statistics in JAX."""
 
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur as MarchenkoPastur
+from rmtjax.laws.root_over_trace import RootOverTrace as RootOverTrace
 from rmtjax.laws.tracy_widom import TracyWidom as TracyWidom
 from rmtjax.linalg import Spectrum as Spectrum
 from rmtjax.linalg import covariance as covariance

@@ -1,6 +1,6 @@
 """The shape of every law of one real variable.
 
-A law supplies its support, log density, moments, and the logit of its cdf, log(cdf / sf): one
+A law supplies its support, its log density, and the logit of its cdf, log(cdf / sf): one
 number that keeps both tails to full relative precision. The public methods follow from those.
 """
 
@@ -14,6 +14,7 @@ import numpy as np
 from rmtjax._arrays import Array, ArrayLike, boundary, host_arithmetic, is_jax
 from rmtjax._cache import compiled
 from rmtjax.laws._parameters import Parameterised, draws_shape
+from rmtjax.laws._quadrature import gauss_legendre
 from rmtjax.laws._quantile import inverse_logit
 
 
@@ -79,14 +80,24 @@ class Law(Parameterised):
     def _logit(self, x: Array) -> Array:
         raise NotImplementedError
 
-    def _moments(self) -> tuple[Array, Array]:
+    def _typical(self) -> Array:
+        """A point well inside the support."""
         raise NotImplementedError
 
     # What a law may improve on.
 
-    def _typical(self) -> Array:
-        """A point well inside the support."""
-        return self._moments()[0]
+    def _moments(self) -> tuple[Array, Array]:
+        """By quadrature between far quantiles, in an angle that smooths square-root edges."""
+        typical = jnp.broadcast_to(self._typical(), self._shape)
+        across = (-1,) + (1,) * typical.ndim
+        far = np.log(jnp.finfo(typical.dtype).eps) * np.array([1, -1], typical.dtype)
+        low, high = inverse_logit(*jax.lax.stop_gradient((self, far.reshape(across) + 0 * typical)))
+        nodes, weights = (part.reshape(across) for part in gauss_legendre(96, typical.dtype))
+        x = low + (high - low) * np.sin(np.pi / 2 * nodes) ** 2
+        mass = weights * np.sin(np.pi * nodes) * self._pdf(x)
+        mass /= mass.sum(0)
+        mean = jnp.sum(mass * x, 0)
+        return mean, jnp.sum(mass * (x - mean) ** 2, 0)
 
     def _logit_and_slope(self, x: Array) -> tuple[Array, Array]:
         logit = self._logit(x)

@@ -36,6 +36,9 @@ class TracyWidom(Law):
     def _support(self) -> tuple[Array, Array]:
         return -np.inf, np.inf
 
+    def _typical(self) -> Array:
+        return self._moments()[0]
+
     def _moments(self) -> tuple[Array, Array]:
         mean, variance = _tables()[f"moments{self.beta}"].tolist()
         return mean, variance
@@ -72,8 +75,10 @@ def _tabulated(s: Array, beta: int, function: int) -> Array:
     s = jnp.where(s < low, low, jnp.where(s > high, high, s))  # clip halves the slope at its ends
     piece = jnp.minimum(jnp.floor((s - low) / width), len(pieces) - 1)
     offset = s - (low + (jax.lax.stop_gradient(piece) + 0.5) * width)
-    coefficients = jnp.take(pieces, piece.astype(np.int32), axis=0, mode="clip")
-    return functools.reduce(lambda y, c: y * offset + c, jnp.unstack(coefficients, axis=-1)[::-1])
+    # One lookup for each power: XLA fuses these, but would write whole rows out to memory.
+    index = piece.astype(np.int32)
+    coefficients = (jnp.take(column, index, mode="clip") for column in pieces.T[::-1])
+    return functools.reduce(lambda total, c: total * offset + c, coefficients)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
