@@ -1,5 +1,6 @@
 """Which principal components are real, and how strong: random matrix statistics in JAX."""
 
+from rmtjax import simulate as simulate
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur as MarchenkoPastur
 from rmtjax.laws.root_over_trace import RootOverTrace as RootOverTrace
 from rmtjax.laws.tracy_widom import TracyWidom as TracyWidom

@@ -1,0 +1,184 @@
+"""Runs a sampler in chunks of bounded memory, over cores and devices.
+
+Draw i comes from `fold_in(key, i)` alone, so neither chunks nor devices change it.
+"""
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import AxisType, Mesh
+
+from rmtjax._arrays import Array, host_arithmetic, host_device, is_jax, is_traced
+from rmtjax._cache import compiled
+from rmtjax.simulate._checks import as_key, whole_number
+
+MOST_DRAWS = 2**32  # what `fold_in` can tell apart
+MOST_ENTRIES_IN_A_DRAW = 2**30
+# A chunk should stay in a processor's cache, and fill an accelerator.
+CHUNK_ENTRIES = {"cpu": 2**17, "accelerator": 2**26}
+LEAST_CHUNK = 32  # fills the eigensolver's lanes, where memory allows
+MOST_ENTRIES_FOR_LANES = 2**22
+OPERATIONS_AN_ENTRY = 300
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """`self(keys, parameters)` gives one draw for each key. Its fields are static."""
+
+    @property
+    def entries(self) -> int:
+        """About how many numbers one draw holds while it is made."""
+        raise NotImplementedError
+
+    def __call__(self, keys: Array, parameters: Any) -> Array:
+        raise NotImplementedError
+
+    def __post_init__(self) -> None:
+        if self.entries > MOST_ENTRIES_IN_A_DRAW:
+            raise ValueError(
+                f"One draw would hold {self.entries:.2g} numbers, and the limit is "
+                f"{MOST_ENTRIES_IN_A_DRAW:.2g}. Ask for a smaller size or, of eigenvalues, "
+                "only the top few."
+            )
+
+
+def run(sampler: Sampler, key: Any, parameters: Any, draws: Any, start: Any) -> Array:
+    """Draws `start` to `start + draws`, on the first axis."""
+    draws, start = whole_number(draws, "draws", least=0), whole_number(start, "start", least=0)
+    if start + draws > MOST_DRAWS:
+        raise ValueError(f"One key gives at most 2**32 draws, not {start + draws}.")
+    if not is_jax(key, parameters):
+        return _on_host(sampler, key, parameters, draws, start)
+    key = as_key(key)
+    mesh = _mesh(key, parameters, draws)
+    shards = mesh.size if mesh else 1
+    share = max(1, -(-draws // shards))
+    chunks = -(-share // _chunk_size(sampler, _platform(key)))
+    layout = shards * chunks, -(-share // chunks)
+    options = {"sampler": sampler, "layout": layout, "draws": draws, "mesh": mesh}
+    spread = _spread if mesh is None else _spread_over_mesh
+    return spread(key, np.uint32(start % MOST_DRAWS), parameters, **options)
+
+
+def _chunk_size(sampler: Sampler, platform: str) -> int:
+    entries = CHUNK_ENTRIES["cpu" if platform == "cpu" else "accelerator"]
+    entries = max(entries, min(LEAST_CHUNK * sampler.entries, MOST_ENTRIES_FOR_LANES))
+    return 2 ** int(math.log2(max(1, entries // sampler.entries)))
+
+
+def _platform(key: Array) -> str:
+    return host_device(math.inf).platform if is_traced(key) else next(iter(key.devices())).platform
+
+
+def _mesh(key: Array, parameters: Any, draws: int) -> Any:
+    """The caller's mesh; else every device, unless the arguments are tied to some."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if not mesh.empty:
+        return None if mesh.manual_axes else mesh
+    arrays = [leaf for leaf in jax.tree.leaves((key, parameters)) if is_jax(leaf)]
+    if is_traced(arrays) or jax.config.jax_default_device or any(a.committed for a in arrays):
+        return None
+    devices = jax.devices()
+    return (
+        Mesh(devices, "draws", axis_types=(AxisType.Auto,)) if 1 < len(devices) <= draws else None
+    )
+
+
+def _draw_chunks(
+    key: Array,
+    start: Array,
+    parameters: Any,
+    *,
+    sampler: Sampler,
+    layout: Any,
+    draws: int,
+    mesh: Any,
+) -> Array:
+    chunks, chunk = layout
+
+    def some(firsts: Array, key: Array, parameters: Any) -> Array:
+        @jax.checkpoint  # or a gradient would keep every chunk's matrices
+        def one(first: Array) -> Array:
+            numbers = first + jnp.arange(chunk, dtype=np.uint32)
+            return sampler(jax.vmap(jax.random.fold_in, (None, 0))(key, numbers), parameters)
+
+        return one(firsts[0]) if len(firsts) == 1 else lax.collapse(lax.map(one, firsts), 0, 2)
+
+    firsts = start + np.uint32(chunk) * jnp.arange(chunks, dtype=np.uint32)
+    if mesh is None:
+        return some(firsts, key, parameters)[:draws]
+    split, whole = jax.P(mesh.axis_names), jax.P()
+    if mesh.explicit_axes:
+        firsts = jax.sharding.reshard(firsts, jax.P(mesh.explicit_axes))
+    share = chunks * chunk // mesh.size
+    even = draws % mesh.size == 0
+
+    def local(*arguments: Any) -> Array:
+        firsts, *rest = arguments
+        if even:  # each device drops its own padding, so that nothing moves
+            index = lax.axis_index(mesh.axis_names).astype(np.uint32)
+            firsts = firsts - index * np.uint32(share - draws // mesh.size)
+            return some(firsts, *rest)[: draws // mesh.size]
+        return lax.all_gather(some(firsts, *rest), mesh.axis_names, tiled=True)[:draws]
+
+    specs = {"in_specs": (split, whole, whole), "out_specs": split if even else whole}
+    return jax.shard_map(local, mesh=mesh, check_vma=False, **specs)(firsts, key, parameters)
+
+
+_spread = compiled(_draw_chunks)
+_spread_over_mesh = jax.jit(_draw_chunks, static_argnames=("sampler", "layout", "draws", "mesh"))
+
+
+def _on_host(sampler: Sampler, seed: Any, parameters: Any, draws: int, start: int) -> np.ndarray:
+    """One program serves any number of draws, and threads keep every core or device busy."""
+    platform = host_device(draws * sampler.entries * OPERATIONS_AN_ENTRY).platform
+    devices = jax.local_devices(backend=platform)
+    chunk = min(_chunk_size(sampler, platform), 16 ** math.ceil(math.log(max(draws, 1), 16)))
+    draw = functools.partial(_spread, sampler=sampler, layout=(1, chunk), draws=chunk, mesh=None)
+
+    def piece(first: int) -> np.ndarray:
+        with host_arithmetic(), jax.default_device(devices[first // chunk % len(devices)]):
+            number = np.uint32((start + first) % MOST_DRAWS)
+            return np.asarray(draw(as_key(seed), number, parameters))[: draws - first]
+
+    def fill(first: int) -> None:
+        result[first : first + chunk] = piece(first)
+
+    head = piece(0)
+    result = np.empty((draws, *head.shape[1:]), head.dtype)
+    result[:chunk] = head
+    workers = _cores() if platform == "cpu" else len(devices)
+    firsts = range(chunk, draws, chunk)
+    with ThreadPoolExecutor(workers) as pool:
+        for index in range(0, len(firsts), 64 * workers):  # a short queue, which Ctrl-C empties
+            list(pool.map(fill, firsts[index : index + 64 * workers]))
+    return result
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def for_each_member(function: Callable[[Array], Array], spikes: Array) -> Array:
+    """`function` of each list of spikes in a stack, with the stack's axes after the draws'."""
+    for _ in spikes.shape[:-1]:
+        function = jax.vmap(function, out_axes=1)
+    return function(spikes)
+
+
+def stack_first(draws: Array, spikes: Array) -> Array:
+    """Undo that order: the stack's axes lead, as they would under `vmap`."""
+    return (
+        draws.__array_namespace__().moveaxis(draws, 0, spikes.ndim - 1)
+        if spikes.ndim > 1
+        else draws
+    )

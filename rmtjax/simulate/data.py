@@ -1,0 +1,181 @@
+"""Data whose true components are known."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced, matmul
+from rmtjax.simulate._checks import as_spikes, draws_dtype, positive_number, screened, whole_number
+from rmtjax.simulate._draws import Sampler, for_each_member, run, stack_first
+
+NOISES = "gaussian", "student", "complex"
+
+
+def spiked_data(
+    key: Any,
+    n: int,
+    p: int,
+    spikes: ArrayLike = (),
+    draws: int | None = None,
+    *,
+    components: ArrayLike = None,
+    noise: str = "gaussian",
+    tail_dof: float = 5,
+    toeplitz: ArrayLike = None,
+    blocks: Sequence[ArrayLike] | None = None,
+    start: int = 0,
+) -> Array:
+    """`n` rows with mean 0 and covariance I + sum of (spike - 1) v v* (Johnstone 2001).
+
+    With `toeplitz` or `blocks`, each row is then multiplied by that covariance's Cholesky factor.
+
+    Args:
+        key: a JAX key, or a whole number for NumPy results in float64.
+        spikes: shape `(..., r)`, population eigenvalues. The data is differentiable in them.
+        draws: how many data sets; by default one, with no axis for it.
+        components: shape `(r, p)`, the directions v, made orthonormal in their order. By default
+            each data set has its own, uniformly random.
+        noise: the law of the independent entries before mixing, all of variance 1: "gaussian",
+            "complex" (Gaussian) or "student", with `tail_dof` degrees of freedom, above 2.
+        toeplitz: a number rho for the covariance rho^|i - j|, or a Toeplitz covariance's first
+            row, which zeros continue.
+        blocks: covariance matrices to put along the diagonal. Columns left over stay white.
+        start: the number of the first data set, to make a long run in pieces.
+
+    Returns:
+        Shape `(..., n, p)`, or `(..., draws, n, p)`.
+
+    >>> X = spiked_data(0, 20_000, 3, spikes=[9], components=[[0, 1, 0]])
+    >>> X.std(0).round(1)
+    array([1., 3., 1.])
+    """
+    n, p = whole_number(n, "n"), whole_number(p, "p")
+    spikes = as_spikes(spikes, p)
+    if noise not in NOISES:
+        raise ValueError(f"noise must be one of {', '.join(map(repr, NOISES))}, not {noise!r}.")
+    if positive_number(tail_dof, "tail_dof") <= 2:
+        raise ValueError(f"tail_dof must exceed 2, for a finite variance; it is {tail_dof}.")
+    sampler = _Spiked(n, p, noise, float(tail_dof), math.prod(spikes.shape[:-1]))
+    arrays = spikes, _as_components(components, spikes.shape[-1], p), *_mixing(toeplitz, blocks, p)
+    if noise != "complex" and any(map(np.iscomplexobj, jax.tree.leaves(arrays))):
+        raise ValueError('Complex components or covariances need noise="complex".')
+    dtype = draws_dtype(key, arrays)
+    complex_dtype = np.promote_types(dtype, np.complex64)
+    arrays = jax.tree.map(
+        lambda a: a.astype(complex_dtype if np.iscomplexobj(a) else dtype), arrays
+    )
+    data = run(sampler, key, arrays, 1 if draws is None else draws, start)
+    return data[0] if draws is None else stack_first(data, spikes)
+
+
+def _as_components(components: ArrayLike, rank: int, p: int) -> Array:
+    if components is None:
+        return None
+    (rows,) = as_floats(components=components)
+    rows = rows[None] if rows.ndim == 1 else rows
+    if rows.shape != (rank, p):
+        raise ValueError(f"components needs a row for each spike, {(rank, p)}, not {rows.shape}.")
+    checked = rank and not is_traced(rows)
+    if checked and not (np.isfinite(rows).all() and np.linalg.matrix_rank(rows) == rank):
+        raise ValueError("components must be finite and linearly independent.")
+    return rows
+
+
+def _mixing(toeplitz: ArrayLike, blocks: Any, p: int) -> tuple[Array, list[Array]]:
+    """The correlation of neighbouring columns, or Cholesky factors along the diagonal."""
+    if toeplitz is None:
+        factors = [_cholesky(block, "Each block") for block in ([] if blocks is None else blocks)]
+        if sum(map(len, factors)) > p:
+            raise ValueError(f"The blocks cover {sum(map(len, factors))} columns, and p is {p}.")
+        return None, factors
+    (row,) = as_floats(toeplitz=toeplitz)
+    if blocks is not None or row.ndim > 1 or np.iscomplexobj(row) or not 1 <= row.size <= p:
+        raise ValueError(f"toeplitz must be 1 to {p} real numbers, and cannot go with blocks.")
+    if row.ndim == 0:
+        if not is_traced(row) and not abs(row) < 1:
+            raise ValueError(f"toeplitz is a correlation, between -1 and 1, not {row}.")
+        return row, []
+    lags = np.minimum(abs(np.arange(p)[:, None] - np.arange(p)), row.size)
+    matrix = row.__array_namespace__().append(row, 0)[lags]
+    return None, [_cholesky(matrix, "The Toeplitz covariance")]
+
+
+def _cholesky(matrix: ArrayLike, name: str) -> Array:
+    (matrix,) = as_floats(blocks=matrix)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{name} must be a square matrix, not of shape {matrix.shape}.")
+    if is_traced(matrix):
+        return jnp.linalg.cholesky(matrix)
+    host = np.asarray(matrix)
+    if not np.allclose(host, host.conj().T, rtol=0, atol=1e-5 * np.nan_to_num(abs(host)).max()):
+        raise ValueError(f"{name} must be finite and symmetric.")
+    try:
+        factor = np.linalg.cholesky(host)
+    except np.linalg.LinAlgError:
+        raise ValueError(f"{name} must be positive definite.") from None
+    return matrix.__array_namespace__().asarray(factor)
+
+
+@dataclass(frozen=True)
+class _Spiked(Sampler):
+    n: int
+    p: int
+    noise: str
+    tail_dof: float
+    members: int
+
+    @property
+    def entries(self) -> int:
+        return max(1, self.members) * self.n * self.p
+
+    def __call__(self, keys: Array, parameters: Any) -> Array:
+        spikes, components, rho, factors = parameters
+        real = spikes.dtype
+        dtype = np.promote_types(real, np.complex64) if self.noise == "complex" else real
+
+        def parts(key: Array) -> tuple[Array, Array]:
+            first, second = jax.random.split(key)
+            directions = components
+            if directions is None:
+                directions = jax.random.normal(second, (spikes.shape[-1], self.p), dtype)
+            return self._white(first, dtype), jnp.linalg.qr(directions.T)[0]
+
+        white, basis = jax.vmap(parts)(keys)
+
+        def data(spikes: Array) -> Array:
+            spikes, nan_if_bad = screened(spikes)
+            X = white + matmul(matmul(white, basis.conj()) * (jnp.sqrt(spikes) - 1), basis.mT)
+            return (_by_blocks(X, factors) if rho is None else _autoregress(X, rho)) * nan_if_bad
+
+        return for_each_member(data, spikes)
+
+    def _white(self, key: Array, dtype: np.dtype) -> Array:
+        if self.noise != "student":
+            return jax.random.normal(key, (self.n, self.p), dtype)
+        # Bailey's (1994) polar method, in the form that rejects nothing.
+        u, v = jax.random.uniform(key, (2, self.n, self.p), dtype)
+        squared_radius = (self.tail_dof - 2) * jnp.expm1(-2 / self.tail_dof * jnp.log1p(-u))
+        return jnp.sqrt(squared_radius) * jnp.cos(np.pi * v)
+
+
+def _by_blocks(X: Array, factors: list[Array]) -> Array:
+    *parts, rest = jnp.split(X, np.cumsum([len(factor) for factor in factors], dtype=int), -1)
+    return jnp.concatenate([*map(matmul, parts, [factor.T for factor in factors]), rest], -1)
+
+
+def _autoregress(X: Array, rho: Array) -> Array:
+    """The Cholesky factor of rho^|i - j|, applied in O(p)."""
+
+    def step(previous: Array, fresh: Array) -> tuple[Array, Array]:
+        column = rho * previous + jnp.sqrt(1 - rho**2) * fresh
+        return column, column
+
+    columns = jnp.moveaxis(X, -1, 0)
+    later = lax.scan(step, columns[0], columns[1:])[1]
+    return jnp.moveaxis(jnp.concatenate([columns[:1], later]), 0, -1)

@@ -1,0 +1,122 @@
+"""Eigenvalues of sample covariance matrices, from the bidiagonal and band models."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rmtjax._arrays import Array, ArrayLike
+from rmtjax.simulate import _band
+from rmtjax.simulate._checks import (
+    as_spikes,
+    draws_dtype,
+    how_many,
+    positive_number,
+    screened,
+    whole_number,
+    wishart_dof,
+)
+from rmtjax.simulate._draws import Sampler, for_each_member, run, stack_first
+from rmtjax.simulate.chi import Chis
+from rmtjax.simulate.edge import rows_needed, wishart_length
+
+
+def wishart_eigenvalues(
+    key: Any,
+    dof: float,
+    p: int,
+    draws: int,
+    spikes: ArrayLike = (),
+    top: int | None = None,
+    beta: float = 1,
+    *,
+    start: int = 0,
+) -> Array:
+    """Draws of the eigenvalues of X* X / dof, where X has `dof` Gaussian rows of `p` variables.
+
+    They are those of L* L / (beta dof), for a band matrix with chi(beta (dof - i)) on its diagonal,
+    chi(beta (p - r - i)) r places below, normals between, and its first r rows scaled by the roots
+    of the r spikes (Dumitriu and Edelman 2002; Bloemendal and Virag 2016). The top eigenvalues need
+    only its first rows, in number proportional to p^(1/3).
+
+    Args:
+        key: a JAX key, or a whole number for NumPy results in float64.
+        dof: the degrees of freedom; whole, or any number above p - 1.
+        p: the number of variables, which may exceed `dof`.
+        draws: how many matrices.
+        spikes: shape `(..., r)`, population eigenvalues; the other p - r are 1. List all p for a
+            general population. Draws are differentiable in them.
+        top: how many of the largest eigenvalues; by default all `min(dof, p)` non-zero ones.
+        beta: 1 for real data and 2 for complex; with at most one spike, any positive number.
+        start: the number of the first draw, to make a long run in pieces.
+
+    Returns:
+        Shape `(..., draws, top)`, descending. Members of a stack share their random numbers.
+
+    >>> largest = wishart_eigenvalues(0, dof=10, p=10, draws=10_000, spikes=[3], top=1)
+    >>> float((largest > 4.25).mean().round(1))
+    0.5
+    """
+    p, beta = whole_number(p, "p"), positive_number(beta, "beta")
+    dof, spikes = wishart_dof(dof, p, "dof"), as_spikes(spikes, p)
+    size, rank = min(math.ceil(dof), p), spikes.shape[-1]
+    top, width, dtype = how_many(top, size), max(rank, 1), draws_dtype(key, spikes)
+    if rank > 1 and beta not in (1, 2):
+        raise ValueError(f"Several spikes need beta 1 or 2, not {beta:g}. Any beta takes one.")
+    # A spike below 1 pushes the top eigenvectors further down, by at most one place.
+    rows = rows_needed(size, wishart_length(dof, p), top + rank, beta, dtype, width)
+    sampler = _Wishart(rows, width, top, rank > 1 and beta == 2, math.prod(spikes.shape[:-1]))
+    index = np.arange(rows)
+    chis = Chis.of(beta * np.stack([dof - index, p - width - index], -1), dtype)
+    numbers = np.array([1 / (beta * dof), min(p, rows + width)], dtype)
+    return stack_first(
+        run(sampler, key, (chis, spikes.astype(dtype), *numbers), draws, start), spikes
+    )
+
+
+@dataclass(frozen=True)
+class _Wishart(Sampler):
+    rows: int
+    width: int
+    top: int
+    is_complex: bool
+    members: int
+
+    @property
+    def is_dense(self) -> bool:
+        return self.width > 1 and not _band.bisection_is_cheaper(self.rows, self.width, self.top)
+
+    @property
+    def entries(self) -> int:
+        return max(1, self.members) * self.rows * (self.width + 1 + self.is_dense * self.rows)
+
+    def __call__(self, keys: Array, parameters: Any) -> Array:
+        chis, spikes, scale, p = parameters
+        white = chis.draw(keys).reshape(-1, self.rows, 2)
+        row = jnp.arange(self.rows)[:, None] + jnp.arange(self.width + 1)
+        if self.width > 1:
+            between = jax.vmap(lambda key: self._normals(key, white.dtype))(keys)
+            white = jnp.concatenate([white[..., :1], between, white[..., 1:]], -1) * (row < p)
+
+        def eigenvalues(spikes: Array) -> Array:
+            spikes, nan_if_bad = screened(spikes)
+            columns = white
+            if spikes.size:
+                columns = white * jnp.append(jnp.sqrt(spikes), 1)[jnp.minimum(row, spikes.size)]
+            return jnp.maximum(self._solve(columns), 0) * (scale * nan_if_bad)
+
+        return for_each_member(eigenvalues, spikes)
+
+    def _normals(self, key: Array, dtype: np.dtype) -> Array:
+        """Each real and imaginary part has variance 1, as in the chi variables."""
+        shape = self.rows, self.width - 1, 1 + self.is_complex
+        parts = jax.random.normal(jax.random.fold_in(key, 2), shape, dtype)
+        return jax.lax.complex(parts[..., 0], parts[..., 1]) if self.is_complex else parts[..., 0]
+
+    def _solve(self, columns: Array) -> Array:
+        if self.width == 1:
+            return _band.by_tridiagonal(columns[..., 0], columns[..., 1], self.top)
+        return (_band.by_dense_solver if self.is_dense else _band.by_bisection)(columns, self.top)
