@@ -1,6 +1,6 @@
 """Runs a sampler in chunks of bounded memory, over cores and devices.
 
-Draw i comes from `fold_in(key, i)` alone, so neither chunks nor devices change it.
+Draw i depends on the key and on i alone, so neither chunks nor devices change it.
 """
 
 import functools
@@ -20,8 +20,9 @@ from jax.sharding import AxisType, Mesh
 from rmtjax._arrays import Array, host_arithmetic, host_device, is_jax, is_traced
 from rmtjax._cache import compiled
 from rmtjax.simulate._checks import as_key, whole_number
+from rmtjax.simulate._random import Source, key_words
 
-MOST_DRAWS = 2**32  # what `fold_in` can tell apart
+MOST_DRAWS = 2**32  # a draw's number is one word of the generator's counter
 MOST_ENTRIES_IN_A_DRAW = 2**30
 # A chunk should stay in a processor's cache, and fill an accelerator.
 CHUNK_ENTRIES = {"cpu": 2**17, "accelerator": 2**26}
@@ -32,14 +33,14 @@ OPERATIONS_AN_ENTRY = 300
 
 @dataclass(frozen=True)
 class Sampler:
-    """`self(keys, parameters)` gives one draw for each key. Its fields are static."""
+    """`self(source, parameters)` gives a chunk of draws. Its fields are static."""
 
     @property
     def entries(self) -> int:
         """About how many numbers one draw holds while it is made."""
         raise NotImplementedError
 
-    def __call__(self, keys: Array, parameters: Any) -> Array:
+    def __call__(self, source: Source, parameters: Any) -> Array:
         raise NotImplementedError
 
     def __post_init__(self) -> None:
@@ -109,7 +110,7 @@ def _draw_chunks(
         @jax.checkpoint  # or a gradient would keep every chunk's matrices
         def one(first: Array) -> Array:
             numbers = first + jnp.arange(chunk, dtype=np.uint32)
-            return sampler(jax.vmap(jax.random.fold_in, (None, 0))(key, numbers), parameters)
+            return sampler(Source(key_words(key), numbers), parameters)
 
         return one(firsts[0]) if len(firsts) == 1 else lax.collapse(lax.map(one, firsts), 0, 2)
 

@@ -7,11 +7,11 @@ to rounding error. Having no loop and no branch, it fuses with the random bits i
 import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._arrays import Array, einsum
+from rmtjax.simulate._random import Source, log, polynomial
 
 # The series needs this many degrees of freedom. Fewer are reached by taking pairs away.
 LEAST_DEGREES = 20
@@ -23,41 +23,37 @@ class Chis(NamedTuple):
     """Independent chi variables. Entry i of a draw does not depend on how many follow it."""
 
     coefficients: Array  # (terms, count), lowest power first
-    few: Array  # which have too few degrees for the series
-    rates: Array  # (few, pairs), see `thinning_rates`
+    rates: Array  # for the last entries, which have too few degrees: see `thinning_rates`
 
     @classmethod
     def of(cls, degrees: np.ndarray, dtype: np.dtype) -> "Chis":
-        degrees = np.maximum(degrees.ravel(), 1e-30)  # no degrees at all: a variable that is zero
-        few = np.flatnonzero(degrees < LEAST_DEGREES).astype(np.int32)
-        raised = np.where(degrees < LEAST_DEGREES, degrees + LEAST_DEGREES, degrees)
+        """`degrees` descend. Where they are not positive, the variable is zero."""
+        degrees = np.maximum(degrees, 1e-30)
+        few = degrees < LEAST_DEGREES
+        raised = degrees + LEAST_DEGREES * few
         terms = next(terms for least, terms in TERMS.items() if raised.min() >= least)
         coefficients = quantile_coefficients(raised, terms)
-        return cls(coefficients.astype(dtype), few, thinning_rates(degrees[few]).astype(dtype))
+        return cls(coefficients.astype(dtype), thinning_rates(degrees[few]).astype(dtype))
 
-    def draw(self, keys: Array) -> Array:
-        """Shape `(keys, count)`."""
-        values, log_shares = self._parts(keys)
-        return self._at_few(values).multiply(jnp.exp(log_shares)) if self.few.size else values
+    def draw(self, source: Source, stream: int) -> Array:
+        """Shape `(draws, count)`, from `stream` and the next."""
+        values, log_shares = self._parts(source, stream)
+        return values * self._pad(jnp.exp(log_shares), 1) if self.rates.size else values
 
-    def draw_logs(self, keys: Array) -> Array:
+    def draw_logs(self, source: Source, stream: int) -> Array:
         """The logs of `draw`, which stay finite however few the degrees."""
-        values, log_shares = self._parts(keys)
-        return self._at_few(jnp.log(values)).add(log_shares)
+        values, log_shares = self._parts(source, stream)
+        return log(values) + self._pad(log_shares, 0)
 
-    def _parts(self, keys: Array) -> tuple[Array, Array]:
+    def _parts(self, source: Source, stream: int) -> tuple[Array, Array]:
         dtype = self.coefficients.dtype
+        normals = source.normal(stream, self.coefficients.shape[1:], dtype)
+        waits = source.exponential(stream + 1, self.rates.shape, dtype)
+        return polynomial(self.coefficients, normals), -einsum("dij,ij->di", waits, 1 / self.rates)
 
-        def parts(key: Array) -> tuple[Array, Array]:
-            first, second = jax.random.split(key)
-            normal = jax.random.normal(first, self.coefficients.shape[1:], dtype)
-            waits = jax.random.exponential(second, self.rates.shape, dtype)
-            return horner(self.coefficients, normal), -(waits / self.rates).sum(-1)
-
-        return jax.vmap(parts)(keys)
-
-    def _at_few(self, values: Array) -> Array:
-        return values.at[:, self.few]
+    def _pad(self, last: Array, value: float) -> Array:
+        before = self.coefficients.shape[1] - len(self.rates)
+        return jnp.pad(last, [(0, 0), (before, 0)], constant_values=value)
 
 
 def thinning_rates(degrees: Array) -> Array:
@@ -71,15 +67,8 @@ def quantile_coefficients(degrees: Array, terms: int) -> Array:
     table = _series()[:terms, : terms + 1].astype(mode.dtype)
     table = table.reshape(*table.shape, *[1] * mode.ndim)
     xp = mode.__array_namespace__()
-    coefficients = horner(table, 1 / mode)
+    coefficients = polynomial(table, 1 / mode)
     return xp.concatenate([coefficients[:1] + mode, coefficients[1:]])
-
-
-def horner(coefficients: Array, x: Array) -> Array:
-    total = coefficients[-1]
-    for power in reversed(range(len(coefficients) - 1)):
-        total = total * x + coefficients[power]
-    return total
 
 
 @functools.cache

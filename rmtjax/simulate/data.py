@@ -13,6 +13,7 @@ from jax import lax
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced, matmul
 from rmtjax.simulate._checks import as_spikes, draws_dtype, positive_number, screened, whole_number
 from rmtjax.simulate._draws import Sampler, for_each_member, run, stack_first
+from rmtjax.simulate._random import Source
 
 NOISES = "gaussian", "student", "complex"
 
@@ -134,19 +135,14 @@ class _Spiked(Sampler):
     def entries(self) -> int:
         return max(1, self.members) * self.n * self.p
 
-    def __call__(self, keys: Array, parameters: Any) -> Array:
+    def __call__(self, source: Source, parameters: Any) -> Array:
         spikes, components, rho, factors = parameters
         real = spikes.dtype
         dtype = np.promote_types(real, np.complex64) if self.noise == "complex" else real
-
-        def parts(key: Array) -> tuple[Array, Array]:
-            first, second = jax.random.split(key)
-            directions = components
-            if directions is None:
-                directions = jax.random.normal(second, (spikes.shape[-1], self.p), dtype)
-            return self._white(first, dtype), jnp.linalg.qr(directions.T)[0]
-
-        white, basis = jax.vmap(parts)(keys)
+        white = self._white(source, dtype)
+        if components is None:
+            components = source.normal(2, (spikes.shape[-1], self.p), dtype)
+        basis = jnp.linalg.qr(components.mT)[0]
 
         def data(spikes: Array) -> Array:
             spikes, nan_if_bad = screened(spikes)
@@ -155,13 +151,14 @@ class _Spiked(Sampler):
 
         return for_each_member(data, spikes)
 
-    def _white(self, key: Array, dtype: np.dtype) -> Array:
+    def _white(self, source: Source, dtype: np.dtype) -> Array:
+        shape = self.n, self.p
         if self.noise != "student":
-            return jax.random.normal(key, (self.n, self.p), dtype)
+            return source.normal(0, shape, dtype)
         # Bailey's (1994) polar method, in the form that rejects nothing.
-        u, v = jax.random.uniform(key, (2, self.n, self.p), dtype)
-        squared_radius = (self.tail_dof - 2) * jnp.expm1(-2 / self.tail_dof * jnp.log1p(-u))
-        return jnp.sqrt(squared_radius) * jnp.cos(np.pi * v)
+        wait, turn = (source.exponential(0, shape, dtype), source.uniform(1, shape, dtype))
+        squared_radius = (self.tail_dof - 2) * jnp.expm1(2 / self.tail_dof * wait)
+        return jnp.sqrt(squared_radius) * jnp.cos(np.pi * turn)
 
 
 def _by_blocks(X: Array, factors: list[Array]) -> Array:

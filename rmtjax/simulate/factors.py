@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced, matmul
 from rmtjax.simulate._checks import draws_dtype, whole_number
 from rmtjax.simulate._draws import Sampler, run
+from rmtjax.simulate._random import Source
 
 
 def factor_returns(
@@ -60,13 +60,9 @@ class _Factors(Sampler):
     def entries(self) -> int:
         return (self.n + self.factors) * (self.p + self.factors)
 
-    def __call__(self, keys: Array, parameters: Any) -> Array:
+    def __call__(self, source: Source, parameters: Any) -> Array:
         loading_sd, factor_sd, noise_sd, loading_mean = parameters
-        n, p = self.n, self.p
-
-        def returns(key: Array) -> Array:
-            z = jax.random.normal(key, (n + self.factors, p + self.factors), noise_sd.dtype)
-            loadings = loading_mean + loading_sd * z[n:, :p]
-            return matmul(factor_sd * z[:n, p:], loadings) + noise_sd * z[:n, :p]
-
-        return jax.vmap(returns)(keys)
+        n, p, k, dtype = self.n, self.p, self.factors, noise_sd.dtype
+        loadings = loading_mean + loading_sd * source.normal(0, (k, p), dtype)
+        factors = factor_sd * source.normal(1, (n, k), dtype)
+        return matmul(factors, loadings) + noise_sd * source.normal(2, (n, p), dtype)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from rmtjax._arrays import Array
 from rmtjax.linalg import tridiagonal_eigvalsh
 from rmtjax.simulate._checks import draws_dtype, how_many, positive_number, whole_number
 from rmtjax.simulate._draws import Sampler, run
+from rmtjax.simulate._random import Source
 from rmtjax.simulate.chi import Chis
 from rmtjax.simulate.edge import rows_needed
 
@@ -46,11 +46,8 @@ class _Hermite(Sampler):
     def entries(self) -> int:
         return 2 * self.rows
 
-    def __call__(self, keys: Array, parameters: Any) -> Array:
+    def __call__(self, source: Source, parameters: Any) -> Array:
         chis, scale = parameters
-
-        def normals(key: Array) -> Array:
-            return jax.random.normal(jax.random.fold_in(key, 2), (self.rows,), scale.dtype)
-
-        diagonal, beside = 2**0.5 * jax.vmap(normals)(keys), chis.draw(keys)[:, :-1]
+        diagonal = 2**0.5 * source.normal(2, (self.rows,), scale.dtype)
+        beside = chis.draw(source, 0)[:, :-1]
         return tridiagonal_eigvalsh(diagonal, beside, top=self.top)[..., ::-1] * scale

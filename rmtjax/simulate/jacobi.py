@@ -18,6 +18,7 @@ from rmtjax.simulate._checks import (
     wishart_dof,
 )
 from rmtjax.simulate._draws import Sampler, run
+from rmtjax.simulate._random import Source
 from rmtjax.simulate.chi import Chis
 from rmtjax.simulate.edge import jacobi_length, rows_needed
 
@@ -54,9 +55,11 @@ def jacobi_eigenvalues(
         p, dof1, dof2 = math.ceil(dof1), p, dof1 + dof2 - p  # the same non-zero eigenvalues
     top, dtype = how_many(top, p), draws_dtype(key)
     sampler = _Jacobi(rows_needed(p, jacobi_length(p, dof1, dof2), top, beta, dtype), top)
-    i = np.arange(sampler.rows)
-    degrees = np.stack([dof1 - i, dof2 - i, p - 1 - i, dof1 + dof2 - p - i], -1)
-    return run(sampler, key, Chis.of(beta * degrees, dtype), draws, start)
+    index = np.arange(sampler.rows)
+    chis = [
+        Chis.of(beta * (first - index), dtype) for first in (dof1, dof2, p - 1, dof1 + dof2 - p)
+    ]
+    return run(sampler, key, chis, draws, start)
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,14 @@ class _Jacobi(Sampler):
     def entries(self) -> int:
         return 4 * self.rows
 
-    def __call__(self, keys: Array, chis: Chis) -> Array:
-        logs = chis.draw_logs(keys).reshape(-1, self.rows, 2, 2)
-        logits = 2 * (logs[..., 0] - logs[..., 1])
-        cos, sin = jnp.sqrt(jax.nn.sigmoid(logits)), jnp.sqrt(jax.nn.sigmoid(-logits))
-        diagonal = cos[..., 0] * jnp.pad(sin[:, :-1, 1], [(0, 0), (1, 0)], constant_values=1)
-        return jnp.clip(_band.by_tridiagonal(diagonal, sin[..., 0] * cos[..., 1], self.top), 0, 1)
+    def __call__(self, source: Source, chis: list[Chis]) -> Array:
+        logs = [chi.draw_logs(source, 2 * index) for index, chi in enumerate(chis)]
+        (cos, sin), (next_cos, next_sin) = _angle(*logs[:2]), _angle(*logs[2:])
+        diagonal = cos * jnp.pad(next_sin[:, :-1], [(0, 0), (1, 0)], constant_values=1)
+        return jnp.clip(_band.by_tridiagonal(diagonal, sin * next_cos, self.top), 0, 1)
+
+
+def _angle(log_x: Array, log_y: Array) -> tuple[Array, Array]:
+    """The cosine and sine of the angle of (x, y)."""
+    logit = 2 * (log_x - log_y)
+    return jnp.sqrt(jax.nn.sigmoid(logit)), jnp.sqrt(jax.nn.sigmoid(-logit))

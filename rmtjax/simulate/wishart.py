@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -20,6 +19,7 @@ from rmtjax.simulate._checks import (
     wishart_dof,
 )
 from rmtjax.simulate._draws import Sampler, for_each_member, run, stack_first
+from rmtjax.simulate._random import Source
 from rmtjax.simulate.chi import Chis
 from rmtjax.simulate.edge import rows_needed, wishart_length
 
@@ -70,7 +70,7 @@ def wishart_eigenvalues(
     rows = rows_needed(size, wishart_length(dof, p), top + rank, beta, dtype, width)
     sampler = _Wishart(rows, width, top, rank > 1 and beta == 2, math.prod(spikes.shape[:-1]))
     index = np.arange(rows)
-    chis = Chis.of(beta * np.stack([dof - index, p - width - index], -1), dtype)
+    chis = [Chis.of(beta * (first - index), dtype) for first in (dof, p - width)]
     numbers = np.array([1 / (beta * dof), min(p, rows + width)], dtype)
     return stack_first(
         run(sampler, key, (chis, spikes.astype(dtype), *numbers), draws, start), spikes
@@ -93,30 +93,28 @@ class _Wishart(Sampler):
     def entries(self) -> int:
         return max(1, self.members) * self.rows * (self.width + 1 + self.is_dense * self.rows)
 
-    def __call__(self, keys: Array, parameters: Any) -> Array:
+    def __call__(self, source: Source, parameters: Any) -> Array:
         chis, spikes, scale, p = parameters
-        white = chis.draw(keys).reshape(-1, self.rows, 2)
-        row = jnp.arange(self.rows)[:, None] + jnp.arange(self.width + 1)
-        if self.width > 1:
-            between = jax.vmap(lambda key: self._normals(key, white.dtype))(keys)
-            white = jnp.concatenate([white[..., :1], between, white[..., 1:]], -1) * (row < p)
+        diagonal, lowest = chis[0].draw(source, 0), chis[1].draw(source, 2)
 
         def eigenvalues(spikes: Array) -> Array:
             spikes, nan_if_bad = screened(spikes)
-            columns = white
-            if spikes.size:
-                columns = white * jnp.append(jnp.sqrt(spikes), 1)[jnp.minimum(row, spikes.size)]
-            return jnp.maximum(self._solve(columns), 0) * (scale * nan_if_bad)
+            roots = jnp.pad(jnp.sqrt(spikes), (0, self.rows + self.width), constant_values=1)
+            if self.width == 1:
+                values = _band.by_tridiagonal(diagonal * roots[: self.rows], lowest, self.top)
+            else:
+                row = jnp.arange(self.rows)[:, None] + jnp.arange(self.width + 1)
+                parts = [diagonal[..., None], self._between(source, roots.dtype), lowest[..., None]]
+                columns = jnp.concatenate(parts, -1) * jnp.where(row < p, roots[row], 0)
+                solve = _band.by_dense_solver if self.is_dense else _band.by_bisection
+                values = solve(columns, self.top)
+            return jnp.maximum(values, 0) * (scale * nan_if_bad)
 
         return for_each_member(eigenvalues, spikes)
 
-    def _normals(self, key: Array, dtype: np.dtype) -> Array:
+    def _between(self, source: Source, dtype: np.dtype) -> Array:
         """Each real and imaginary part has variance 1, as in the chi variables."""
-        shape = self.rows, self.width - 1, 1 + self.is_complex
-        parts = jax.random.normal(jax.random.fold_in(key, 2), shape, dtype)
-        return jax.lax.complex(parts[..., 0], parts[..., 1]) if self.is_complex else parts[..., 0]
-
-    def _solve(self, columns: Array) -> Array:
-        if self.width == 1:
-            return _band.by_tridiagonal(columns[..., 0], columns[..., 1], self.top)
-        return (_band.by_dense_solver if self.is_dense else _band.by_bisection)(columns, self.top)
+        shape = self.rows, self.width - 1
+        if self.is_complex:
+            return source.normal(4, shape, np.promote_types(dtype, np.complex64)) * 2**0.5
+        return source.normal(4, shape, dtype)
