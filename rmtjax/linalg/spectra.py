@@ -145,17 +145,6 @@ def _count(values: Array, dof: ArrayLike, p: ArrayLike) -> int:
             f"dof={dof} and p={p} give {count} eigenvalues, and only {given} were passed. "
             "The small ones are needed too: they measure the noise."
         )
-    if values.ndim == 1 and not is_traced(values):
-        sizes = np.sort(abs(np.asarray(values)))[::-1]
-        if (
-            given > count
-            and sizes[count] > NEGATIVE_LIMIT * sizes[0]
-            and np.min(values) > -sizes[count]
-        ):
-            raise ValueError(
-                f"dof={dof} and p={p} allow {count} non-zero eigenvalues, but there are more. "
-                "Check dof: it is the number of samples less one."
-            )
     return count
 
 

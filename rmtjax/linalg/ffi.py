@@ -1,0 +1,132 @@
+"""XLA's foreign function interface for handlers written in Numba.
+
+The structs follow `xla/ffi/api/c_api.h` in jaxlib, as far as the fields that are used.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+API_VERSION = 0, 3
+METADATA_EXTENSION = 1
+INTERNAL_ERROR = 13
+
+WORD, ENUM = np.dtype(np.int64), np.dtype(np.int32)  # a word is a pointer, a size or an int64
+
+
+def struct(**fields: np.dtype) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+def _versioned(**fields: np.dtype) -> np.dtype:
+    return struct(struct_size=WORD, extension_start=WORD, **fields)
+
+
+ApiVersion = _versioned(major_version=ENUM, minor_version=ENUM)
+Extension = struct(struct_size=WORD, type=ENUM, next=WORD)
+MetadataExtension = struct(extension_base=Extension, metadata=WORD)
+Metadata = struct(struct_size=WORD, api_version=ApiVersion, traits=ENUM)
+Buffer = _versioned(dtype=ENUM, data=WORD, rank=WORD, dims=WORD)
+Scalar = struct(dtype=ENUM, value=WORD)
+CallFrame = _versioned(
+    api=WORD,
+    ctx=WORD,
+    stage=ENUM,
+    args=_versioned(size=WORD, types=WORD, args=WORD),
+    rets=_versioned(size=WORD, types=WORD, rets=WORD),
+    attrs=_versioned(size=WORD, types=WORD, names=WORD, attrs=WORD),
+)
+Api = _versioned(
+    api_version=ApiVersion,
+    internal_api=WORD,
+    XLA_FFI_Error_Create=WORD,
+    _errors_and_registration=np.dtype((WORD, 3)),
+    XLA_FFI_Stream_Get=WORD,
+    _types_state_and_memory=np.dtype((WORD, 6)),
+    XLA_FFI_ThreadPool_Schedule=WORD,
+    XLA_FFI_ThreadPool_NumThreads=WORD,
+)
+ErrorCreateArgs = _versioned(message=WORD, errc=ENUM)
+StreamGetArgs = _versioned(ctx=WORD, stream=WORD)
+ThreadPoolScheduleArgs = _versioned(ctx=WORD, task=WORD, data=WORD)
+ThreadPoolNumThreadsArgs = _versioned(ctx=WORD, num_threads=WORD)
+
+
+@intrinsic
+def pointer(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(numba.types.voidptr))
+
+    return numba.types.voidptr(numba.int64), emit
+
+
+@intrinsic
+def call(_: Any, function: Any, arguments: Any) -> Any:
+    """Call the C function at an address with a tuple of integers; it returns a word."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+        values = numba.core.cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.IntType(64), [value.type for value in values])
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return numba.int64(numba.int64, arguments), emit
+
+
+@numba.njit(inline="always")
+def view(address: int, layout: Any) -> Any:
+    """The struct at an address."""
+    return numba.carray(pointer(address), 1, layout)[0]
+
+
+@numba.njit
+def words(address: int, count: int) -> np.ndarray:
+    return numba.carray(pointer(address), count, np.int64)
+
+
+@numba.njit
+def answered_metadata_query(frame: Any) -> bool:
+    """XLA calls a handler once, when it is registered, only to learn its version."""
+    if not frame.extension_start:
+        return False
+    extension = view(frame.extension_start, MetadataExtension)
+    if extension.extension_base.type != METADATA_EXTENSION:
+        return False
+    metadata = view(extension.metadata, Metadata)
+    metadata.api_version.major_version, metadata.api_version.minor_version = API_VERSION
+    metadata.traits = 0
+    return True
+
+
+@numba.njit
+def argument(frame: Any, index: int) -> Any:
+    return view(words(frame.args.args, frame.args.size)[index], Buffer)
+
+
+@numba.njit
+def result(frame: Any, index: int) -> Any:
+    return view(words(frame.rets.rets, frame.rets.size)[index], Buffer)
+
+
+@numba.njit
+def shape(buffer: Any) -> np.ndarray:
+    return words(buffer.dims, buffer.rank)
+
+
+@numba.njit
+def integer_attribute(frame: Any, index: int) -> int:
+    """An int64 attribute; XLA sorts them by name."""
+    return words(view(words(frame.attrs.attrs, frame.attrs.size)[index], Scalar).value, 1)[0]
+
+
+@numba.njit
+def error(frame: Any, message: int) -> int:
+    """What a handler returns to fail; `message` is the address of a C string."""
+    request = np.zeros(1, ErrorCreateArgs)
+    request[0].struct_size = request.itemsize
+    request[0].message, request[0].errc = message, INTERNAL_ERROR
+    failure = call(view(frame.api, Api).XLA_FFI_Error_Create, (request.ctypes.data,))
+    return failure if request[0].errc else 0  # this use keeps `request` alive through the call
