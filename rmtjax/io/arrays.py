@@ -1,0 +1,81 @@
+"""NumPy's own formats. Pickles are never loaded."""
+
+import functools
+import io
+import math
+import tokenize
+import zipfile
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+from scipy import sparse
+
+from rmtjax._arrays import Array
+from rmtjax.io.table import ReadOptions, listed
+
+NUMERIC_KINDS = "biufc"
+LONGEST_HEADER = 2**12
+
+
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, the Fortran order flag and the dtype. `file` is left at the data."""
+    try:
+        old = npy.read_magic(file) == (1, 0)
+        return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        raise ValueError("This is not a .npy array: its header cannot be read.") from error
+
+
+@functools.lru_cache(1024)
+def _known_header(head: bytes) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """Parsing a header takes longer than solving a small matrix."""
+    file = io.BytesIO(head)
+    return *npy_header(file), file.tell()
+
+
+def view_npy(content: bytes | memoryview) -> np.ndarray:
+    """The array in the bytes of a .npy file, without a copy."""
+    head = bytes(content[:LONGEST_HEADER])
+    shape, fortran, dtype, start = _known_header(head[: head.find(b"\n", 10) + 1])
+    check_npy(shape, dtype, len(content) - start)
+    return np.ndarray(shape, dtype, content, start, order="F" if fortran else "C")
+
+
+def check_npy(shape: tuple[int, ...], dtype: np.dtype, held: int) -> None:
+    if dtype.kind not in NUMERIC_KINDS:
+        raise ValueError(f"The array must hold numbers, not {dtype}.")
+    if min(shape, default=1) < 1:
+        raise ValueError(f"The array is empty: its shape is {shape}.")
+    if (promised := math.prod(shape) * dtype.itemsize) > held:
+        raise ValueError(f"The .npy header promises {promised} bytes, but {held} follow it.")
+
+
+def read_npz(file: IO[bytes], options: ReadOptions) -> tuple[Array, list[str]]:
+    """The named array, or else the largest; or the sparse matrix that SciPy saved."""
+    with zipfile.ZipFile(file) as archive:
+        sizes = {}
+        for member in archive.infolist():
+            with archive.open(member) as stored:
+                shape, _, dtype = npy_header(stored)
+            if dtype.kind in NUMERIC_KINDS:
+                sizes[member.filename.removesuffix(".npy")] = math.prod(shape), member
+        if "format.npy" in archive.namelist() and {"data", "shape"} <= sizes.keys():
+            options.check_room(3 * sum(member.file_size for _, member in sizes.values()))
+            file.seek(0)
+            return sparse.csr_array(sparse.load_npz(file)), []
+        if not sizes:
+            raise ValueError("The archive holds no array of numbers.")
+        name, notes = pick(sorted(sizes, key=lambda name: -sizes[name][0]), "array", options)
+        options.check_room(3 * sizes[name][1].file_size)
+        return view_npy(archive.read(sizes[name][1])), notes
+
+
+def pick(names: list[str], kind: str, options: ReadOptions) -> tuple[str, list[str]]:
+    """The part of a file that `--table` names, or else the first, with a note of the others."""
+    if options.table is None:
+        note = f"Read the {kind} {names[0]}; --table picks another: {listed(names[1:])}."
+        return names[0], [note] * (len(names) > 1)
+    if options.table not in names:
+        raise ValueError(f"There is no {kind} {options.table!r}, only {listed(names)}.")
+    return options.table, []

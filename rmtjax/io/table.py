@@ -1,0 +1,89 @@
+"""What the readers are told, and what they return."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import psutil
+
+from rmtjax._arrays import Array
+
+# The parser's copy, the array, and what a fit makes of it: four float64 values.
+BYTES_PER_CELL = 32
+MOST_LISTED = 8
+
+
+class TooLarge(ValueError):
+    """The job was refused for its size alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The options of `rmtjax fit` that concern its file. By default the file itself decides."""
+
+    columns: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    transpose: bool = False
+    flatten: bool = False
+    differences: bool = False
+    log_returns: bool = False
+    table: str | None = None
+    header_row: int | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    format: str | None = None
+    memory: int = field(default_factory=lambda: psutil.virtual_memory().available)
+
+    def __post_init__(self) -> None:
+        if self.differences and self.log_returns:
+            raise ValueError("Choose one of --differences and --log-returns.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal is a point or a comma, not {self.decimal!r}.")
+        if self.header_row is not None and self.header_row < 0:
+            raise ValueError("--header-row counts from 1; 0 says that there is no header.")
+
+    def check_room(self, needed: float) -> None:
+        """Refuse a job of `needed` bytes that the memory cannot hold."""
+        if needed > self.memory:
+            raise TooLarge(
+                f"This table is too large for the {self.memory / 1e9:.2g} GB of free memory. "
+                "Save it as .npy, which is read from disk a block at a time."
+            )
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numbers ready to be fitted, and all that was done to the file to get them.
+
+    Attributes:
+        values: rows of samples, or a stack of such tables. NaN is missing.
+        columns: the names of the columns of `values`.
+        rows: where each row stands in the file: its number from 1, or its name once transposed.
+        set_aside: the reason for each column that was left out, by name.
+        notes: sentences on rows that were skipped and on choices that were made.
+    """
+
+    values: Array
+    columns: Sequence[str]
+    rows: Sequence[object]
+    set_aside: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    def report(self) -> list[str]:
+        """The notes, and a sentence for each reason to set columns aside."""
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in self.set_aside.items():
+            by_reason.setdefault(reason, []).append(name)
+        asides = [f"Set aside as {why}: {listed(names)}." for why, names in by_reason.items()]
+        return [*self.notes, *asides]
+
+
+def listed(items: Sequence[object]) -> str:
+    """The first few items, and how many more there are."""
+    more = len(items) - MOST_LISTED
+    return ", ".join(map(str, items[:MOST_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
+def rows_named(numbers: Sequence[object]) -> str:
+    return f"row{'s' * (len(numbers) > 1)} {listed(numbers)}"

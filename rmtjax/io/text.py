@@ -1,0 +1,155 @@
+"""Delimited text, split into columns."""
+
+import csv
+import io
+import re
+from itertools import islice
+
+import charset_normalizer
+import clevercsv
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from rmtjax.io import spelling
+from rmtjax.io.cells import Cells
+from rmtjax.io.layout import find_layout
+from rmtjax.io.table import BYTES_PER_CELL, ReadOptions, rows_named
+
+HEAD_ROWS = 200
+HEAD_BYTES = 2**22
+SNIFFED_ROWS = 20
+SNIFFED_BYTES = 2**13
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+DELIMITERS = ",;\t| "
+
+
+def read_text(content: bytes, options: ReadOptions) -> Cells:
+    """Rows are numbered as a spreadsheet shows them, blank ones included."""
+    text = _as_utf8(content, options.encoding)
+    delimiter = _delimiter(_head(text, options), options)
+    if delimiter == " ":  # columns aligned by any number of spaces
+        text = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
+    elif b' "' in text:
+        text = text.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
+    lines = _head(text, options)
+    try:
+        reader = csv.reader(lines, delimiter=delimiter)
+        head = [(row, reader.line_num) for row in reader]
+    except csv.Error as error:
+        raise ValueError(f"This is not a table of text ({error}).") from error
+    layout = find_layout([row for row, _ in head], delimiter, options)
+    above = "".join(lines[: head[layout.start - 1][1]]) if layout.start else ""
+    body = pa.py_buffer(text)[len(above.encode()) :]
+    count = max(text.count(b"\n"), text.count(b"\r")) + 1
+    options.check_room(count * len(layout.names) * BYTES_PER_CELL)
+    columns, odd = _split(body, len(layout.names), delimiter, layout.decimal)
+    rows = layout.start + 1 + np.arange(len(columns) + len(odd))
+    if count - 1 > rows[-1] and text.count(b'"') % 2:  # it has swallowed the lines below it
+        raise ValueError(f"A quote is never closed, in row {rows[-1]} or above.")
+    remarks = _remarks({layout.start + row.number: row for row in odd}, delimiter, layout.decimal)
+    notes = [f"Skipped {rows_named(remarks)}, with no numbers."] if remarks else []
+    rows = np.delete(rows, [row.number - 1 for row in odd])
+    return Cells.of(columns, layout.names, rows, layout.notes + notes, layout.decimal, options)
+
+
+def _as_utf8(content: bytes, encoding: str | None) -> bytes:
+    # By default it turns down text with many symbols, and a table of numbers is that.
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10
+    ).best()
+    if match is None:
+        raise ValueError(
+            f"This is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. "
+            "Name its --encoding, or its --format."
+        )
+    return str(match).encode().replace(b"\0", b"")  # fixed-width exports pad with it
+
+
+def _head(text: bytes, options: ReadOptions) -> list[str]:
+    lines = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
+    head, size, above = [], 0, options.header_row or 0
+    for line in islice(lines, above + HEAD_ROWS):
+        head.append(line)
+        size += len(line)
+        if size > HEAD_BYTES and len(head) >= above + SNIFFED_ROWS:
+            break
+    return head
+
+
+def _delimiter(head: list[str], options: ReadOptions) -> str:
+    if options.delimiter is not None:
+        names = {"tab": "\t", "\\t": "\t", "space": " "}
+        delimiter = names.get(options.delimiter, options.delimiter)
+        if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+            raise ValueError(f"--delimiter is one character, 'tab' or 'space', not {delimiter!r}.")
+        return delimiter
+    # The last of these lines, since titles stand among the first.
+    lines = [line.strip("\r\n") for line in head if line.strip()][-SNIFFED_ROWS:]
+    if len(lines) > 1 and all(re.fullmatch(r"-?\d+,\d+", line) for line in lines):
+        if options.decimal is None and not re.search(r"[^\d\s],", "".join(head)):
+            raise ValueError(
+                f"{lines[0]!r} may be one number or two. Name the decimal mark: "
+                "--decimal . or --decimal ,"
+            )
+        return ";" if options.decimal == "," else ","
+    count = max(2, SNIFFED_BYTES // max(map(len, lines), default=1))
+    sample = "\n".join(line[:SNIFFED_BYTES] for line in lines[-count:])
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=DELIMITERS) if sample else None
+    return (dialect and dialect.delimiter) or ","
+
+
+def _split(
+    body: pa.Buffer, width: int, delimiter: str, decimal: str | None
+) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
+    """The columns, as numbers where every cell is plainly one, and the rows of another width."""
+    odd: list[arrow_csv.InvalidRow] = []
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        odd.append(row)
+        return "skip"
+
+    columns = arrow_csv.read_csv(
+        body,
+        # With threads, the parser does not know the numbers of the odd rows.
+        arrow_csv.ReadOptions(
+            column_names=list(map(str, range(width))),
+            use_threads=False,
+            block_size=min(2**30, max(2**22, 2**13 * width)),
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=delimiter,
+            ignore_empty_lines=False,
+            newlines_in_values=True,
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(
+            null_values=spelling.MISSING,
+            true_values=[],
+            false_values=[],
+            decimal_point=decimal or ".",
+        ),
+    )
+    return columns, odd
+
+
+def _remarks(
+    odd: dict[int, arrow_csv.InvalidRow], delimiter: str, decimal: str | None
+) -> list[int]:
+    """The numbers of those odd rows that are comments or footnotes. One with data is an error."""
+    written = {number: row for number, row in odd.items() if row.text.strip(delimiter + ' \t"')}
+    cells = [
+        (number, cell.strip('"'))
+        for number, row in written.items()
+        if not row.text.startswith("#")
+        for cell in re.split(f"[{re.escape(delimiter)}\r\n]", row.text)
+    ]
+    numeric = ~np.isnan(spelling.parse(spelling.tidy([cell for _, cell in cells]), decimal)[0])
+    if numeric.any():
+        number = cells[numeric.argmax()][0]
+        raise ValueError(
+            f"Row {number} has {odd[number].actual_columns} fields, and the table has "
+            f"{odd[number].expected_columns}. Look for a stray {delimiter!r} or quote, or a file "
+            "cut short."
+        )
+    return list(written)
