@@ -18,7 +18,8 @@ def rows_needed(
     airy_zero = (1.5 * math.pi * (top / width + 0.75)) ** (2 / 3)
     margin = (-1.5 * math.log(np.finfo(dtype).eps) / min(beta * width, 2)) ** (2 / 3)
     rows = length * width ** (2 / 3) * (airy_zero + margin - 2) + top + 4 * width
-    return math.ceil(min(size, rows))
+    step = 2 ** (int(math.log2(rows)) - 2)  # four sizes an octave, so that programs are reused
+    return min(size, math.ceil(rows / step) * step)
 
 
 def wishart_length(dof: float, p: float) -> float:
