@@ -39,21 +39,29 @@ CallFrame = _versioned(
     args=_versioned(size=WORD, types=WORD, args=WORD),
     rets=_versioned(size=WORD, types=WORD, rets=WORD),
     attrs=_versioned(size=WORD, types=WORD, names=WORD, attrs=WORD),
+    future=WORD,
 )
 Api = _versioned(
     api_version=ApiVersion,
     internal_api=WORD,
     XLA_FFI_Error_Create=WORD,
-    _errors_and_registration=np.dtype((WORD, 3)),
+    XLA_FFI_Error_GetMessage=WORD,
+    XLA_FFI_Error_Destroy=WORD,
+    XLA_FFI_Handler_Register=WORD,
     XLA_FFI_Stream_Get=WORD,
     _types_state_and_memory=np.dtype((WORD, 6)),
     XLA_FFI_ThreadPool_Schedule=WORD,
     XLA_FFI_ThreadPool_NumThreads=WORD,
+    XLA_FFI_Future_Create=WORD,
+    XLA_FFI_Future_SetAvailable=WORD,
+    XLA_FFI_Future_SetError=WORD,
 )
 ErrorCreateArgs = _versioned(message=WORD, errc=ENUM)
 StreamGetArgs = _versioned(ctx=WORD, stream=WORD)
 ThreadPoolScheduleArgs = _versioned(ctx=WORD, task=WORD, data=WORD)
-ThreadPoolNumThreadsArgs = _versioned(ctx=WORD, num_threads=WORD)
+ErrorDestroyArgs = _versioned(error=WORD)
+FutureCreateArgs = _versioned(future=WORD)
+FutureSetErrorArgs = _versioned(future=WORD, error=WORD)
 
 
 @intrinsic
@@ -76,10 +84,40 @@ def call(_: Any, function: Any, arguments: Any) -> Any:
     return numba.int64(numba.int64, arguments), emit
 
 
-@numba.njit(inline="always")
-def view(address: int, layout: Any) -> Any:
+@intrinsic
+def view(_: Any, address: Any, layout: Any) -> Any:
     """The struct at an address."""
-    return numba.carray(pointer(address), 1, layout)[0]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(layout.dtype))
+
+    return layout.dtype(numba.int64, layout), emit
+
+
+@intrinsic
+def request(_: Any, layout: Any) -> Any:
+    """A struct on the caller's stack, zero but for its `struct_size`, and its address."""
+    result = numba.types.Tuple([layout.dtype, numba.int64])
+
+    def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+        word, size = ir.IntType(64), layout.dtype.size
+        content = ir.ArrayType(word, size // 8)([size] + [0] * (size // 8 - 1))
+        memory = numba.core.cgutils.alloca_once_value(builder, content)
+        record = builder.bitcast(memory, context.get_value_type(layout.dtype))
+        return context.make_tuple(builder, result, [record, builder.ptrtoint(memory, word)])
+
+    return result(layout), emit
+
+
+@intrinsic
+def word(_: Any, address: Any, index: Any) -> Any:
+    """An element of the array of words at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+        start = builder.inttoptr(args[0], ir.IntType(64).as_pointer())
+        return builder.load(builder.gep(start, [args[1]]))
+
+    return numba.int64(numba.int64, numba.int64), emit
 
 
 @numba.njit
@@ -103,12 +141,12 @@ def answered_metadata_query(frame: Any) -> bool:
 
 @numba.njit
 def argument(frame: Any, index: int) -> Any:
-    return view(words(frame.args.args, frame.args.size)[index], Buffer)
+    return view(word(frame.args.args, index), Buffer)
 
 
 @numba.njit
 def result(frame: Any, index: int) -> Any:
-    return view(words(frame.rets.rets, frame.rets.size)[index], Buffer)
+    return view(word(frame.rets.rets, index), Buffer)
 
 
 @numba.njit
@@ -119,14 +157,18 @@ def shape(buffer: Any) -> np.ndarray:
 @numba.njit
 def integer_attribute(frame: Any, index: int) -> int:
     """An int64 attribute; XLA sorts them by name."""
-    return words(view(words(frame.attrs.attrs, frame.attrs.size)[index], Scalar).value, 1)[0]
+    return word(view(word(frame.attrs.attrs, index), Scalar).value, 0)
+
+
+@numba.njit
+def new_error(api: int, message: int) -> int:
+    """An error for XLA; `message` is the address of a C string."""
+    failure, address = request(ErrorCreateArgs)
+    failure.message, failure.errc = message, INTERNAL_ERROR
+    return call(view(api, Api).XLA_FFI_Error_Create, (address,))
 
 
 @numba.njit
 def error(frame: Any, message: int) -> int:
-    """What a handler returns to fail; `message` is the address of a C string."""
-    request = np.zeros(1, ErrorCreateArgs)
-    request[0].struct_size = request.itemsize
-    request[0].message, request[0].errc = message, INTERNAL_ERROR
-    failure = call(view(frame.api, Api).XLA_FFI_Error_Create, (request.ctypes.data,))
-    return failure if request[0].errc else 0  # this use keeps `request` alive through the call
+    """What a handler returns to fail."""
+    return new_error(frame.api, message)

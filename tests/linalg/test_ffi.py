@@ -11,11 +11,13 @@ STRUCTS = {
     "Buffer": ffi.Buffer,
     "CallFrame": ffi.CallFrame,
     "Error_Create_Args": ffi.ErrorCreateArgs,
+    "Error_Destroy_Args": ffi.ErrorDestroyArgs,
+    "Future_Create_Args": ffi.FutureCreateArgs,
+    "Future_SetError_Args": ffi.FutureSetErrorArgs,
     "Metadata": ffi.Metadata,
     "Metadata_Extension": ffi.MetadataExtension,
     "Scalar": ffi.Scalar,
     "Stream_Get_Args": ffi.StreamGetArgs,
-    "ThreadPool_NumThreads_Args": ffi.ThreadPoolNumThreadsArgs,
     "ThreadPool_Schedule_Args": ffi.ThreadPoolScheduleArgs,
 }
 

@@ -1,0 +1,120 @@
+"""Running a kernel over a stack on all cores, from NumPy or inside an XLA program.
+
+A job is an array of words: three that share out the members, then the kernel's sizes, then the
+addresses of its arrays. Every thread calls the kernel with the same job, and takes chunks of
+members until none is left, so no thread ever waits for another to start.
+"""
+
+import contextlib
+import ctypes
+import functools
+import math
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from rmtjax._arrays import Array
+from rmtjax.linalg.cpu import native
+from rmtjax.linalg.cpu.machine import cores
+from rmtjax.linalg.routine import Member, call_kernel
+
+NEXT, COUNT, CHUNK, SIZES = range(4)
+OUT_OF_MEMORY = b"rmtjax could not allocate the workspace of a kernel."
+# In processor cycles: the work that repays waking a thread, and taking a chunk.
+THREAD_WORK, CHUNK_WORK = 200_000, 30_000
+
+
+class Plan(NamedTuple):
+    """Which kernel serves a stack, and how."""
+
+    kernel: tuple[Any, ...]  # a module of `kernels`, and the arguments of its `entry`
+    sizes: tuple[int, ...]
+    results: list[Member]
+    cycles: float = 0  # roughly, for one member; with none, one thread does all
+    group: int = 1  # members that are best solved together
+    lanes: int = 1  # members that cost no more than one
+    lapack: tuple[str, ...] = ()  # the routines that it calls
+
+    def sharing(self, count: int) -> tuple[int, int]:
+        """How many threads work, and how many members each takes at a time."""
+        most = min(count * self.cycles // THREAD_WORK, -(-count // self.lanes))
+        if most < 2:
+            return 1, count
+        threads = min(int(most), cores())
+        groups = math.ceil(CHUNK_WORK / (self.cycles * self.group))
+        return threads, min(groups * self.group, self.lanes * -(-count // (threads * self.lanes)))
+
+
+def run_on_host(plan: Plan, stacks: Sequence[np.ndarray], batch_ndim: int) -> list[np.ndarray]:
+    """The results for stacks that are row-major and of the kernel's dtype."""
+    batch = stacks[0].shape[:batch_ndim]
+    results = [np.empty(batch + shape, dtype) for shape, dtype in plan.results]
+    if not results[0].size:
+        return results
+    count, arrays = math.prod(batch), [*stacks, *results]
+    threads, chunk = plan.sharing(count)
+    words = 0, count, chunk, *plan.sizes, *[array.ctypes.data for array in arrays]
+    job, kernel = (ctypes.c_int64 * len(words))(*words), _kernel(plan.kernel, plan.lapack)
+
+    def work(_alive: object = arrays) -> None:  # they must outlive an interrupted caller
+        kernel(ctypes.addressof(job))
+
+    helpers = []
+    if threads > 1:
+        with contextlib.suppress(RuntimeError):  # no thread can start, as when Python is exiting
+            helpers.extend(_pool().submit(work) for _ in range(threads - 1))
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if job[NEXT] < count:
+        raise MemoryError(OUT_OF_MEMORY.decode())
+    return results
+
+
+def run_in_xla(plan: Plan, stacks: Sequence[Array], batch_ndim: int) -> Sequence[Array]:
+    """The same as a step of a program for the CPU, on XLA's threads."""
+    threads, chunk = plan.sharing(math.prod(stacks[0].shape[:batch_ndim]))
+    words = batch_ndim, threads, chunk, *plan.sizes
+    attributes = {f"word{index}": np.int64(word) for index, word in enumerate(words)}
+    with native.loading:
+        target = _target(plan.kernel, plan.lapack)
+    return call_kernel(target, stacks, batch_ndim, plan.results, **attributes)
+
+
+@functools.cache
+def _kernel(kernel: tuple[Any, ...], lapack: tuple[str, ...]) -> Any:
+    return native.Function(native.load(kernel[0], kernel[1:], [*map(_lapack_address, lapack)]))
+
+
+@functools.cache
+def _target(kernel: tuple[Any, ...], lapack: tuple[str, ...]) -> str:
+    pointers = _kernel(kernel, lapack), OUT_OF_MEMORY
+    links = [ctypes.cast(pointer, ctypes.c_void_p).value for pointer in pointers]
+    handler = native.Function(native.load("handler", (), links))
+    name = "_".join(map(str, ("rmtjax", *kernel)))
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+    return name
+
+
+def _lapack_address(routine: str) -> int:
+    from scipy import LowLevelCallable
+    from scipy.linalg import cython_lapack
+
+    exported = LowLevelCallable.from_cython(cython_lapack, routine)
+    kind = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    unwrap = kind(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return unwrap(exported.function, exported.signature.encode())
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), "rmtjax")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # its threads stay with the parent

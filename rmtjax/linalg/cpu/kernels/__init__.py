@@ -1,0 +1,1 @@
+"""The algorithms, in Numba. They are imported only to be compiled."""

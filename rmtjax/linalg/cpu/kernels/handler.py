@@ -1,0 +1,105 @@
+"""XLA's way into any kernel. It is linked to one kernel, and to the message for lack of memory.
+
+The attributes are the number of batch axes, of threads and of members in a chunk, then the sizes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from rmtjax.linalg import ffi
+from rmtjax.linalg.cpu.jobs import CHUNK, COUNT, NEXT, SIZES
+from rmtjax.linalg.cpu.simd.system import (
+    fetch_add,
+    free,
+    inlined,
+    linked,
+    malloc,
+    stage,
+    words,
+)
+from rmtjax.linalg.ffi import view
+
+# The words before the job. A helper may start after the call is over, so the last user frees them.
+NO_FRAME, API, FUTURE, USERS, WORKERS, FINISHES, JOB = range(7)
+SELF, KERNEL, MESSAGE = range(-1, 2)
+
+
+def entry() -> Callable[[int], int]:
+    def handle(address: int) -> int:
+        """XLA passes a call frame, which starts with its size; helpers get the shared words."""
+        if words(address)[NO_FRAME] == 0:
+            _help(address)
+            return 0
+        frame = view(address, ffi.CallFrame)
+        return 0 if ffi.answered_metadata_query(frame) else _start(frame)
+
+    return handle
+
+
+@stage
+def _start(frame: Any) -> int:
+    address = malloc(8 * (JOB + frame.attrs.size + frame.args.size + frame.rets.size))
+    if not address:
+        return ffi.new_error(frame.api, linked(MESSAGE))
+    shared, job = words(address), words(address + 8 * JOB)
+    _describe(frame, job)
+    helpers = min(ffi.integer_attribute(frame, 1) - 1, (job[COUNT] - 1) // job[CHUNK])
+    if helpers <= 0:
+        ffi.call(linked(KERNEL), (address + 8 * JOB,))
+        complete = job[NEXT] >= job[COUNT]
+        free(address)
+        return 0 if complete else ffi.new_error(frame.api, linked(MESSAGE))
+
+    api, (created, request) = view(frame.api, ffi.Api), ffi.request(ffi.FutureCreateArgs)
+    ffi.call(api.XLA_FFI_Future_Create, (request,))
+    frame.future = created.future
+    shared[NO_FRAME], shared[API], shared[FUTURE] = 0, frame.api, frame.future
+    shared[USERS], shared[WORKERS], shared[FINISHES] = 1 + helpers, 1, 0
+    for _ in range(helpers):
+        task, request = ffi.request(ffi.ThreadPoolScheduleArgs)
+        task.ctx, task.task, task.data = frame.ctx, linked(SELF), address
+        refusal = ffi.call(api.XLA_FFI_ThreadPool_Schedule, (request,))
+        if refusal:  # the program runs without a pool
+            discarded, request = ffi.request(ffi.ErrorDestroyArgs)
+            discarded.error = refusal
+            ffi.call(api.XLA_FFI_Error_Destroy, (request,))
+            fetch_add(shared, USERS, -1)
+    _work(address)
+    return 0
+
+
+@inlined
+def _describe(frame: Any, job: Any) -> None:
+    job[NEXT], job[COUNT], job[CHUNK] = 0, 1, ffi.integer_attribute(frame, 2)
+    for axis in range(ffi.integer_attribute(frame, 0)):
+        job[COUNT] *= words(ffi.argument(frame, 0).dims)[axis]
+    for i in range(SIZES, frame.attrs.size):
+        job[i] = ffi.integer_attribute(frame, i)
+    for i in range(frame.args.size):
+        job[frame.attrs.size + i] = ffi.argument(frame, i).data
+    for i in range(frame.rets.size):
+        job[frame.attrs.size + frame.args.size + i] = ffi.result(frame, i).data
+
+
+@inlined
+def _help(address: int) -> None:
+    fetch_add(words(address), WORKERS, 1)
+    _work(address)
+
+
+@stage
+def _work(address: int) -> None:
+    shared, job = words(address), words(address + 8 * JOB)
+    ffi.call(linked(KERNEL), (address + 8 * JOB,))
+    if fetch_add(shared, WORKERS, -1) == 1 and fetch_add(shared, FINISHES, 1) == 0:
+        api = view(shared[API], ffi.Api)
+        outcome, request = ffi.request(ffi.FutureSetErrorArgs)  # SetAvailable reads its beginning
+        outcome.future = shared[FUTURE]
+        # Taking all that is left keeps a late helper away from buffers that XLA has freed.
+        if fetch_add(job, NEXT, job[COUNT]) >= job[COUNT]:
+            ffi.call(api.XLA_FFI_Future_SetAvailable, (request,))
+        else:
+            outcome.error = ffi.new_error(shared[API], linked(MESSAGE))
+            ffi.call(api.XLA_FFI_Future_SetError, (request,))
+    if fetch_add(shared, USERS, -1) == 1:
+        free(address)

@@ -1,0 +1,136 @@
+"""Eigenvectors of tridiagonal matrices whose eigenvalues are known, in O(p^2) if these lie apart.
+
+A panel holds a few consecutive eigenvectors of each matrix in hand, a cell for each. A round is
+two steps of inverse iteration, then Gram-Schmidt among close eigenvalues, then a check of every
+residual. One round is the rule; ties need two or three.
+"""
+
+from typing import Any
+
+from rmtjax.linalg.cpu.simd.arithmetic import lanes_set, larger, magnitude, sqrt, where
+from rmtjax.linalg.cpu.simd.pointers import column, epsilon, filled, panels, width
+from rmtjax.linalg.cpu.simd.system import inlined, stage
+
+# Vectors are orthogonalised where the gap is under this times norm / p.
+CLOSE = 1.0
+# In units of eps * norm. Later rounds shift by this, so that tied directions all grow alike.
+OFFSET = 4.0
+
+
+@stage
+def fill_noise(noise: Any, count: int) -> None:
+    """Entry i of vector j starts as noise[i + j], the same in every lane and every call."""
+    state = 0
+    for i in range(count):
+        state = state * 6364136223846793005 + 1442695040888963407
+        uniform = (state >> 11) * 2.0**-53
+        noise[i] = uniform + (0.25 if uniform > 0 else -0.25)
+
+
+@stage
+def eigenvectors(
+    d: Any, e: Any, values: Any, p: int, z: Any, noise: Any, cells: Any, work: Any, patience: int
+) -> int:
+    """Write the vectors to `z`, and return a bit for each lane that failed.
+
+    The matrices are scaled to about 1. `cells` is workspace of five rows, whose first is left
+    holding the factors that normalise the vectors. `work` has room for two panels.
+    """
+    columns = width(z) // width(d)
+    count = (p + columns - 1) // columns
+    padded = count * columns
+    scales, shifts, order = cells, cells + padded, cells + 2 * padded
+    before, errors = cells + 3 * padded, cells + 4 * padded
+    for j in range(padded):
+        scales[j], shifts[j], order[j] = 1, values[min(j, p - 1)], j if j < p else -1
+    norm = larger(larger(-values[0], values[p - 1]), 0.5)
+    rounding = epsilon(d) * norm
+    tolerance = (4 + 2 * sqrt(filled(d, p))) * rounding
+    busy = norm > 0
+    for attempt in range(patience):
+        offset = rounding * (OFFSET if attempt else 0.0)
+        for k in range(count):
+            vectors, scale = z + k * p, where(busy, panels(scales)[k], 1)
+            if not attempt:
+                for i in range(p):
+                    vectors[i] = panels(noise + (i + k * columns))[0]
+            shift = panels(shifts)[k] - offset
+            panels(before)[k] = _iterate(d, e, p, shift, rounding, busy, scale, vectors, work)
+        _orthogonalize(z, p, shifts, order, where(busy, CLOSE / p * norm, -1))
+        for k in range(count):
+            residual2, norm2 = _residual(d, e, p, panels(shifts)[k], z + k * p)
+            panels(scales)[k] = 1 / sqrt(norm2)
+            # Where Gram-Schmidt took away most of a vector, what is left is not orthogonal.
+            kept = 8 * norm2 > panels(before)[k]
+            panels(errors)[k] = where(kept, sqrt(residual2 / norm2), 1)
+        solved = norm > 0
+        for j in range(p):
+            solved &= errors[j] <= tolerance
+        busy &= ~solved
+        if not lanes_set(busy):
+            break
+        tolerance += (OFFSET + p / 8) * rounding
+    for j in range(p):
+        scales[j] = where(busy, 1, scales[j])
+    return lanes_set(busy)
+
+
+@inlined
+def _iterate(
+    d: Any, e: Any, p: int, shift: Any, floor: Any, busy: Any, scale: Any, x: Any, work: Any
+) -> Any:
+    """Solve twice with T - shift = L D L', and return the squared norm. Idle lanes get L = D = 1.
+
+    Without pivoting a solution may be poor, but only where it is small: the check sees that.
+    """
+    multipliers, inverses = work, work + p
+    pivot, y = d[0] - shift, x[0] * scale
+    for i in range(p):
+        inverse = 1 / where(magnitude(pivot) < 0.25 * floor, 0.25 * floor, pivot)
+        multipliers[i] = multiplier = where(busy, e[i], 0) * inverse
+        inverses[i] = inverse = where(busy, inverse * floor, 1)
+        x[i], following = y * inverse, min(i + 1, p - 1)
+        pivot, y = d[following] - shift - multiplier * e[i], x[following] * scale - multiplier * y
+    y = filled(x, 0)
+    for i in range(p - 1, -1, -1):
+        x[i] = y = x[i] - multipliers[i] * y
+    multiplier = filled(x, 0)
+    for i in range(p):
+        y = x[i] - multiplier * y
+        x[i], multiplier = y * inverses[i], multipliers[i]
+    y = norm2 = filled(x, 0)
+    for i in range(p - 1, -1, -1):
+        x[i] = y = x[i] - multipliers[i] * y
+        norm2 += y * y
+    return norm2
+
+
+@inlined
+def _orthogonalize(z: Any, p: int, values: Any, order: Any, window: Any) -> None:
+    """Take each vector out of the later ones whose eigenvalues are within the window."""
+    columns = width(z) // width(values)
+    for j in range(p - 1):
+        vector = column(z + j // columns * p, values, j % columns)
+        for k in range((j + 1) // columns, (p + columns - 1) // columns):
+            close = (panels(order)[k] > j) & (panels(values)[k] - values[j] < window)
+            if not lanes_set(close):
+                break
+            later = z + k * p
+            products, norm2 = filled(z, 0), filled(values, 0)
+            for i in range(p):
+                products, norm2 = products + vector[i] * later[i], norm2 + vector[i] * vector[i]
+            shares = where(close, products * (1 / norm2), 0)
+            for i in range(p):
+                later[i] -= vector[i] * shares
+
+
+@inlined
+def _residual(d: Any, e: Any, p: int, value: Any, x: Any) -> tuple[Any, Any]:
+    residual2 = norm2 = carried = filled(x, 0)
+    here = x[0]
+    for i in range(p):
+        following = x[min(i + 1, p - 1)]
+        entry = (d[i] - value) * here + carried + e[i] * following
+        residual2, norm2 = residual2 + entry * entry, norm2 + here * here
+        carried, here = e[i] * here, following
+    return residual2, norm2

@@ -1,0 +1,20 @@
+"""A kernel's side of a job: see `jobs`."""
+
+from typing import Any
+
+from rmtjax.linalg.cpu.jobs import CHUNK, COUNT, NEXT
+from rmtjax.linalg.cpu.simd.system import fetch_add, inlined
+
+
+@inlined
+def take(job: Any, arena: Any, taken: Any, most: int) -> tuple[int, int]:
+    """The start and stop of up to `most` members for this thread; none if it has no workspace.
+
+    `taken` is two words, zero at first, for what is left of this thread's chunk.
+    """
+    if taken[0] >= taken[1] and not arena[1]:
+        taken[0] = fetch_add(job, NEXT, job[CHUNK])
+        taken[1] = min(taken[0] + job[CHUNK], job[COUNT])
+    start = taken[0]
+    taken[0] = min(start + most, taken[1])
+    return start, taken[0]

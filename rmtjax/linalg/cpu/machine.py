@@ -1,0 +1,36 @@
+"""The processor that the kernels are compiled for."""
+
+import functools
+import os
+
+import numpy as np
+
+# A panel is this many registers: enough independent work to cover the latency of a division.
+PANEL_REGISTERS = 4
+
+
+@functools.cache
+def processor() -> tuple[str, str]:
+    """Its name and features for LLVM. Numba's settings override them, as they do in Numba."""
+    from llvmlite import binding
+
+    name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+    features = "" if name == "generic" else binding.get_host_cpu_features().flatten()
+    return name, os.environ.get("NUMBA_CPU_FEATURES", features)
+
+
+@functools.cache
+def register_bytes() -> int:
+    features = processor()[1].split(",")
+    return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+
+
+@functools.cache
+def register_lanes(dtype: np.dtype | str) -> int:
+    """How many real numbers fill a register. Complex ones take two registers."""
+    return register_bytes() // np.finfo(dtype).dtype.itemsize
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,94 @@
+"""Kernels as machine code: compiled once on a machine, then loaded without importing Numba."""
+
+import ctypes
+import functools
+import hashlib
+import importlib
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rmtjax._cache import remembered
+from rmtjax.linalg.cpu.machine import processor
+
+ENTRY, LINKED = "rmtjax_entry", "rmtjax_linked"
+Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+
+# A child forked in mid-compilation would wait for ever on LLVM's locks.
+loading = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
+    )
+_never_freed: list[Any] = []
+
+
+def load(module: str, options: Sequence[Any], links: Sequence[int]) -> int:
+    """The address of `kernels.<module>.entry(*options)`, a C function of one word.
+
+    `links` are the addresses that it reads with `linked`; its own is at index -1.
+    """
+    with loading:
+        import llvmlite
+        from llvmlite import binding as llvm
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        identity = module, *options, *processor(), llvm.get_process_triple(), llvmlite.__version__
+        code = remembered((*identity, _sources()), lambda: _compile(module, options))
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        table = (ctypes.c_int64 * (len(links) + 1))(engine.get_function_address(ENTRY), *links)
+        if links:
+            slot = ctypes.c_int64.from_address(engine.get_global_value_address(LINKED))
+            slot.value = ctypes.addressof(table) + 8
+        engine.detach()  # XLA's threads may still be in this code while Python exits
+        _never_freed.append(table)
+        return table[0]
+
+
+@functools.cache
+def _sources() -> str:
+    """Numba's own cache would miss an edit to any file but the entry's."""
+    here = Path(__file__).parent
+    paths = [*sorted(here.rglob("*.py")), here.parent / "ffi.py", here.parent / "hermitian.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def _target_machine() -> Any:
+    from llvmlite import binding as llvm
+
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    name, features = processor()
+    relocation = "static" if target.name.startswith("x86") else "default"  # as in Numba
+    return target.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)
+
+
+def _compile(module: str, options: Sequence[Any]) -> bytes:
+    import numba
+    from llvmlite import binding as llvm
+
+    from rmtjax.linalg.cpu.simd.system import OPTIONS
+
+    entry = importlib.import_module(f"{__package__}.kernels.{module}").entry(*options)
+    compiled = numba.cfunc("int64(int64)", **OPTIONS)(entry)
+    # The mark has kept Numba's optimiser from unrolling, and would now keep loops unaligned.
+    code = llvm.parse_assembly(compiled.inspect_llvm().replace(" optsize", " nounwind"))
+    for function in code.functions:
+        if function.name == compiled.native_name:
+            function.name = ENTRY
+        elif not function.is_declaration:
+            function.linkage = "internal"
+    # With the whole program in view, LLVM sees that nothing raises, and drops the calls to Python.
+    machine, passes = _target_machine(), llvm.create_new_module_pass_manager()
+    passes.add_ipsccp_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(code, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    outside = {function.name for function in code.functions if function.is_declaration}
+    if foreign := {name for name in outside - {"malloc", "free"} if not name.startswith("llvm.")}:
+        raise RuntimeError(f"The kernel {module} would need {sorted(foreign)} to be loaded.")
+    return machine.emit_object(code)

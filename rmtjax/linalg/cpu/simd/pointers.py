@@ -1,0 +1,186 @@
+"""Pointers to packs: `pointer[i]` loads or stores one, and `pointer + i` moves on.
+
+Nothing is checked. Unlike arrays, pointers cost nothing to pass and are quick to compile.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
+from rmtjax.linalg.cpu.simd.packs import INDEX, Pack, join, primitive, split
+
+WORD = ir.IntType(64)
+
+
+class Pointer(types.Type):
+    """Packs `step` numbers apart in our own memory, with an address for each part."""
+
+    def __init__(self, pack: Pack, step: int = 0) -> None:
+        self.pack, self.step, self.address_count = pack, step or pack.width, pack.part_count
+        super().__init__(f"{type(self).__name__}({pack}, {self.step})")
+
+    def load(self, builder: Any, addresses: list[Any]) -> list[Any]:
+        return [builder.load(self._cast(builder, address), align=1) for address in addresses]
+
+    def store(self, builder: Any, addresses: list[Any], parts: list[Any]) -> None:
+        for address, part in zip(addresses, parts, strict=True):
+            builder.store(part, self._cast(builder, address), align=1)
+
+    def _cast(self, builder: Any, address: Any) -> Any:
+        return builder.bitcast(address, self.pack.vector.as_pointer())
+
+
+class Members(Pointer):
+    """Entries of as many of the caller's arrays as there are lanes, with an address for each."""
+
+    def __init__(self, pack: Pack) -> None:
+        super().__init__(pack, pack.part_count)
+        self.address_count = pack.width
+
+    def load(self, builder: Any, addresses: list[Any]) -> list[Any]:
+        parts = [self.pack.vector(None)] * self.pack.part_count
+        for lane, address in enumerate(addresses):
+            for i, part in enumerate(parts):
+                number = builder.load(builder.gep(address, [INDEX(i)]), align=1)
+                parts[i] = builder.insert_element(part, number, INDEX(lane))
+        return parts
+
+    def store(self, builder: Any, addresses: list[Any], parts: list[Any]) -> None:
+        for lane, address in enumerate(addresses):
+            for i, part in enumerate(parts):
+                number = builder.extract_element(part, INDEX(lane))
+                builder.store(number, builder.gep(address, [INDEX(i)]), align=1)
+
+
+@register_model(Pointer)
+@register_model(Members)
+class _Addresses(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Pointer) -> None:
+        addresses = [kind.pack.number.as_pointer()] * kind.address_count
+        super().__init__(manager, kind, ir.LiteralStructType(addresses))
+
+
+def _moved(builder: Any, pointer: Any, index: Any, step: int) -> list[Any]:
+    # LLVM would unroll short loops dozens of times: slower to run, and to compile.
+    builder.function.attributes.add("optsize")
+    offset = builder.mul(index, WORD(step), flags=["nsw"])
+    return [builder.gep(base, [offset], True) for base in cgutils.unpack_tuple(builder, pointer)]
+
+
+def _get(pointer: Any, _: Any) -> Any:
+    def emit(builder: Any, base: Any, index: Any) -> Any:
+        return join(builder, pointer.load(builder, _moved(builder, base, index, pointer.step)))
+
+    return pointer.pack, emit
+
+
+def _set(pointer: Any, _: Any, kind: Any) -> Any:
+    def emit(builder: Any, base: Any, index: Any, value: Any) -> None:
+        parts = _as_pack(builder, value, kind, pointer.pack)
+        pointer.store(builder, _moved(builder, base, index, pointer.step), parts)
+
+    return types.none, emit
+
+
+def _advance(pointer: Any, _: Any) -> Any:
+    return pointer, lambda builder, base, i: join(builder, _moved(builder, base, i, pointer.step))
+
+
+primitive(_get, operator.getitem, on=Pointer)
+primitive(_set, operator.setitem, on=Pointer)
+primitive(_advance, operator.add, operator.iadd, on=Pointer)
+
+
+def _as_pack(builder: Any, value: Any, kind: Any, pack: Pack) -> list[Any]:
+    parts = split(builder, value, kind, pack)
+    return parts + [pack.vector(None)] * (pack.part_count - len(parts))
+
+
+def pack_of(like: Any) -> Pack:
+    """An argument called `like` is a pack, a pointer to packs, or a pack type."""
+    like = getattr(like, "instance_type", like)
+    return getattr(like, "pack", like)
+
+
+def _constant(kind: Any, value: Callable[[Pack], Any]) -> Any:
+    number = WORD if kind is types.int64 else ir.DoubleType()
+    return primitive(lambda like: (kind, lambda *_: number(value(pack_of(like)))))
+
+
+width = _constant(types.int64, lambda pack: pack.width)
+size_of = _constant(types.int64, lambda pack: pack.width * pack.scalar.itemsize)
+epsilon = _constant(types.float64, lambda pack: float(pack.limits.eps))
+max_exponent = _constant(types.float64, lambda pack: float(pack.limits.maxexp))
+
+
+def _view(registers: int) -> Any:
+    def rule(pointer: Any) -> Any:
+        lanes = max(pointer.pack.width, registers * register_lanes(pointer.pack.scalar))
+        return Pointer(pointer.pack.resized(lanes)), lambda _, base: base
+
+    return primitive(rule)
+
+
+# The same memory as single numbers, as runs that fill a register, and as panels that fill several.
+numbers = primitive(lambda pointer: (Pointer(pointer.pack.resized(1)), lambda _, base: base))
+runs = _view(1)
+panels = _view(PANEL_REGISTERS)
+
+
+@primitive
+def column(pointer: Any, like: Any, _: Any) -> Any:
+    """The piece of each pack with the given index, for pieces as wide as `like`."""
+    lanes = pack_of(like).width
+    result = Pointer(pointer.pack.resized(lanes), pointer.step)
+    return result, lambda builder, base, _, i: join(builder, _moved(builder, base, i, lanes))
+
+
+@primitive
+def filled(like: Any, kind: Any) -> Any:
+    """A number or a narrower pack, repeated to fill a pack."""
+    pack = pack_of(like)
+    return pack, lambda builder, _, value: join(builder, _as_pack(builder, value, kind, pack))
+
+
+@primitive
+def at(like: Any, _: Any, __: Any) -> Any:
+    """`at(like, address, count)` points to `count` packs."""
+    pack = pack_of(like)
+
+    def emit(builder: Any, _: Any, address: Any, count: Any) -> Any:
+        start = builder.inttoptr(address, pack.number.as_pointer())
+        parts = [start, builder.gep(start, [builder.mul(count, WORD(pack.width))])]
+        return join(builder, parts[: pack.part_count])
+
+    return Pointer(pack), emit
+
+
+@primitive
+def address_of(_: Any) -> Any:
+    return types.int64, lambda builder, base: builder.ptrtoint(builder.extract_value(base, 0), WORD)
+
+
+@primitive
+def members(like: Any, _: Any, __: Any, ___: Any, ____: Any) -> Any:
+    """`members(like, address, size, start, stop)`: arrays of `size` entries, from `start` on.
+
+    Lanes that would reach `stop` repeat the member before it.
+    """
+    pack = pack_of(like)
+
+    def emit(builder: Any, _: Any, address: Any, size: Any, start: Any, stop: Any) -> Any:
+        base, addresses = builder.inttoptr(address, pack.number.as_pointer()), []
+        stride, last = builder.mul(size, WORD(pack.part_count)), builder.sub(stop, WORD(1))
+        for lane in range(pack.width):
+            index = builder.add(start, WORD(lane))
+            index = builder.select(builder.icmp_signed("<", index, last), index, last)
+            addresses.append(builder.gep(base, [builder.mul(index, stride)]))
+        return join(builder, addresses)
+
+    return Members(pack), emit

@@ -1,0 +1,103 @@
+"""What kernels need of the system: memory, atomic counters and addresses of C functions."""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+
+from rmtjax.linalg.cpu.native import LINKED
+from rmtjax.linalg.cpu.simd.packs import primitive
+from rmtjax.linalg.cpu.simd.pointers import WORD, at, size_of
+
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+_UNWRAPPED = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+stage: Any = numba.njit(**_UNWRAPPED)
+inlined: Any = numba.njit(**_UNWRAPPED, forceinline=True)
+
+CACHE_LINE = 64
+Words = types.CPointer(types.int64)
+
+
+@primitive
+def words(_: Any) -> Any:
+    """The 64-bit integers at an address."""
+    return Words, lambda builder, address: builder.inttoptr(address, WORD.as_pointer())
+
+
+@primitive
+def fetch_add(_: Any, __: Any, ___: Any) -> Any:
+    """`fetch_add(words, index, step)` adds atomically, and returns what was there before."""
+
+    def emit(builder: Any, base: Any, index: Any, step: Any) -> Any:
+        return builder.atomic_rmw("add", builder.gep(base, [index]), step, "seq_cst")
+
+    return types.int64, emit
+
+
+@primitive
+def linked(_: Any) -> Any:
+    """An address given when the code was loaded: stored code can hold none of its own."""
+
+    def emit(builder: Any, index: Any) -> Any:
+        table = builder.module.globals.get(LINKED)
+        if table is None:
+            table = ir.GlobalVariable(builder.module, WORD, LINKED)
+            table.linkage, table.initializer = "weak", WORD(0)
+        base = builder.inttoptr(builder.load(table), WORD.as_pointer())
+        return builder.load(builder.gep(base, [index]))
+
+    return types.int64, emit
+
+
+def _libc(name: str, result: Any) -> Any:
+    def rule(_: Any) -> Any:
+        def emit(builder: Any, argument: Any) -> Any:
+            kind = ir.FunctionType(WORD, [WORD])
+            function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+            return builder.call(function, [argument])
+
+        return result, emit
+
+    return primitive(rule)
+
+
+malloc, free = _libc("malloc", types.int64), _libc("free", types.int64)
+
+
+@primitive
+def local_words(count: Any) -> Any:
+    """The address of a constant number of zeroed words on the calling function's stack."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def emit(builder: Any, _: Any) -> Any:
+        block = ir.ArrayType(WORD, count.literal_value)
+        return builder.ptrtoint(numba.core.cgutils.alloca_once_value(builder, block(None)), WORD)
+
+    return types.int64, emit
+
+
+# An arena is two words: the newest of a list of blocks, and whether a request was refused.
+@stage
+def reserve(arena: Any, size: int) -> int:
+    block = malloc(size + 2 * CACHE_LINE)
+    if block:
+        words(block)[0], arena[0] = arena[0], block
+    else:
+        arena[1] = 1
+    return (block + 8 + CACHE_LINE) & -CACHE_LINE
+
+
+@inlined
+def allocate(arena: Any, like: Any, count: int) -> Any:
+    """Room for `count` packs, not initialised, until the arena is released."""
+    count = (count + 15) & -16  # so that the imaginary parts are aligned too
+    return at(like, reserve(arena, count * size_of(like)), count)
+
+
+@stage
+def release(arena: Any) -> None:
+    while arena[0]:
+        block, arena[0] = arena[0], words(arena[0])[0]
+        free(block)

@@ -1,0 +1,68 @@
+"""Which kernel serves which stack."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rmtjax._arrays import Array
+from rmtjax.linalg.cpu.jobs import Plan, run_in_xla, run_on_host
+from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
+from rmtjax.linalg.hermitian import real_dtype
+from rmtjax.linalg.routine import Member
+
+# Iterations allowed for an eigenvalue, before its matrix goes to LAPACK.
+PATIENCE = 30
+# Bytes of a packed triangle: a register of small ones stays in the cache, and large ones leave it.
+SMALL_BYTES, LARGE_BYTES = 2**19, 2**21
+
+
+def host_eigh(matrices: np.ndarray, *, vectors: bool) -> list[np.ndarray]:
+    """Ascending eigenvalues, and the eigenvectors if asked. A bad member is NaN."""
+    plan = _dense_plan(matrices.shape, matrices.dtype, vectors)
+    return run_on_host(plan, [np.ascontiguousarray(matrices)], matrices.ndim - 2)
+
+
+def eigh(matrices: Array, *, vectors: bool) -> Sequence[Array]:
+    """The same in an XLA program."""
+    plan = _dense_plan(matrices.shape, matrices.dtype, vectors)
+    return run_in_xla(plan, [matrices], matrices.ndim - 2)
+
+
+def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> Sequence[Array]:
+    """The `top` largest eigenvalues, ascending, in an XLA program."""
+    p, dtype = diagonal.shape[-1], diagonal.dtype
+    whole, lanes = 5 * top > p, PANEL_REGISTERS * register_lanes(dtype)
+    cycles = (40 * p if whole else 200 * top) * p / lanes
+    kernel, results = ("banded", dtype.name, whole), [((top,), dtype)]
+    plan = Plan(kernel, (p, PATIENCE, top), results, cycles, lanes, lanes, _steqr(dtype) * whole)
+    return run_in_xla(plan, [diagonal, off_diagonal], diagonal.ndim - 1)
+
+
+def _dense_plan(shape: tuple[int, ...], dtype: np.dtype, vectors: bool) -> Plan:
+    count, p, lanes = math.prod(shape[:-2]), shape[-1], register_lanes(dtype)
+    results: list[Member] = [((p,), real_dtype(dtype)), ((p, p), dtype)][: 1 + vectors]
+    triangle = p * p // 2 * dtype.itemsize
+    if triangle > LARGE_BYTES:
+        return _lapack_plan(p, dtype, vectors, results)
+    cycles = (p**3 / 2 + 50 * p**2) / lanes * (1 + vectors) * (3 if dtype.kind == "c" else 1)
+    group = PANEL_REGISTERS * lanes
+    if triangle * lanes > SMALL_BYTES or 2 * count <= lanes:
+        lanes = 1
+    kernel = "dense", dtype.name, lanes, vectors
+    return Plan(kernel, (p, PATIENCE), results, cycles, group, lanes, _steqr(dtype))
+
+
+def _lapack_plan(p: int, dtype: np.dtype, vectors: bool, results: list[Member]) -> Plan:
+    square = p * p * vectors
+    # LAPACK's least workspace, and room for blocks of 64 columns.
+    work, real_work = (square, 2 * square) if dtype.kind == "c" else (2 * square, 0)
+    sizes = p, work + 70 * p + 8192, real_work + 5 * p + 1, 5 * p + 3
+    if max(sizes) >= 2**31:
+        raise ValueError(f"LAPACK cannot hold all eigenvectors at p = {p}. Use top_eigh.")
+    routine = {"f": "ssyevd", "d": "dsyevd", "F": "cheevd", "D": "zheevd"}[dtype.char]
+    return Plan(("large", dtype.name, vectors), sizes, results, lapack=(routine,))
+
+
+def _steqr(dtype: np.dtype) -> tuple[str]:
+    return ("ssteqr" if dtype.char in "fF" else "dsteqr",)
