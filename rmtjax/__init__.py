@@ -1,6 +1,10 @@
 """Which principal components are real, and how strong: random matrix statistics in JAX."""
 
 from rmtjax import simulate as simulate
+from rmtjax.inference.planning.roy import cca_power as cca_power
+from rmtjax.inference.planning.roy import manova_power as manova_power
+from rmtjax.inference.planning.spike import power as power
+from rmtjax.inference.planning.spike import sample_size as sample_size
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur as MarchenkoPastur
 from rmtjax.laws.root_over_trace import RootOverTrace as RootOverTrace
 from rmtjax.laws.tracy_widom import TracyWidom as TracyWidom

@@ -1,0 +1,68 @@
+"""The power of Roy's largest-root test against an effect of rank one."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtr
+
+from rmtjax._arrays import Array, ArrayLike
+from rmtjax.inference.planning._effects import power_over
+from rmtjax.inference.planning._hurdles import as_design, for_each_design, jacobi_hurdles
+from rmtjax.simulate._random import polynomial
+from rmtjax.simulate.chi import quantile_coefficients
+
+NODES = 32
+
+
+def manova_power(
+    noncentrality: ArrayLike,
+    p: ArrayLike,
+    dof1: ArrayLike,
+    dof2: ArrayLike,
+    alpha: ArrayLike = 0.05,
+) -> Array:
+    """The power of Roy's test on `p` responses, when the true means lie on one line.
+
+    For g groups and n rows, `dof1` is g - 1 and `dof2` is n - g, and the noncentrality is the sum
+    over the rows of m' inv(Sigma) m, where m is the row's mean less the grand mean (Johnstone and
+    Nadler 2017). Accuracy, broadcasting and derivatives are as in `power`.
+
+    >>> print(f"{manova_power(20, p=5, dof1=2, dof2=57):.1f}")
+    0.8
+    """
+    hurdles = for_each_design(jacobi_hurdles, p=p, dof1=dof1, dof2=dof2, alpha=alpha)
+    options = {"name": "noncentrality", "null": 0, "limits": (0, math.inf)}
+    return power_over(hurdles, _miss_means, dof2, alpha, effect=noncentrality, **options)
+
+
+def cca_power(
+    correlation: ArrayLike, p: ArrayLike, q: ArrayLike, dof: ArrayLike, alpha: ArrayLike = 0.05
+) -> Array:
+    """The power of the test of the top canonical correlation between `p` and `q` variables.
+
+    The population has one non-zero `correlation` r, and `dof` is n - 1 after centring. Given one
+    set of variables this is `manova_power`, with noncentrality chi2(dof) r^2 / (1 - r^2).
+
+    >>> print(f"{cca_power(0.5, p=4, q=6, dof=99):.1f}")
+    0.9
+    """
+    p, q, dof = as_design(p=p, q=q, dof=dof)
+    if np.any(p + q > dof):
+        raise ValueError("p + q exceeds dof, so the top correlation is always 1. Plan for more.")
+    hurdles = for_each_design(jacobi_hurdles, p=p, q=q, dof=dof - q, alpha=alpha)
+    options = {"name": "correlation", "null": 0, "limits": (0, 1)}
+    return power_over(hurdles, _miss_correlation, dof, alpha, effect=correlation, **options)
+
+
+def _miss_means(hurdles: Array, noncentrality: Array, _: Array = None) -> Array:
+    """P((Z + sqrt(noncentrality))^2 < hurdle). The offset keeps the slope at 0 finite."""
+    mean, bound = jnp.sqrt(noncentrality + 1e-6), jnp.sqrt(hurdles)
+    return ndtr(bound - mean) - ndtr(-bound - mean)
+
+
+def _miss_correlation(hurdles: Array, correlation: Array, dof: Array) -> Array:
+    nodes, weights = (part.astype(dof.dtype) for part in np.polynomial.hermite_e.hermegauss(NODES))
+    chi = polynomial(quantile_coefficients(dof[..., None], terms=4), nodes)
+    noncentrality = (correlation**2 / (1 - correlation**2))[..., None] * chi**2
+    return (_miss_means(hurdles[..., None], noncentrality) * (weights / weights.sum())).sum(-1)
