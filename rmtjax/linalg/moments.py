@@ -1,5 +1,8 @@
 """Sample covariance matrices, and the Gram matrices that share their eigenvalues."""
 
+import functools
+
+import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, is_jax, matmul, working_dtype
@@ -58,6 +61,15 @@ def raise_for_values(table: Array) -> None:
 @compiled
 def staged_moments(table: Array, *, center: bool, of_rows: bool) -> Array:
     """The covariance or, `of_rows`, the n x n matrix with the same non-zero eigenvalues."""
+    moments = functools.partial(_moments, center=center, of_rows=of_rows)
+    sharding = jax.typeof(table).sharding
+    if any(sharding.spec[-2:]):  # on explicit mesh axes: let XLA place the sum over shards
+        whole = sharding.update(spec=jax.P(*sharding.spec[:-2]))
+        return jax.sharding.auto_axes(moments, out_sharding=whole)(table)
+    return moments(table)
+
+
+def _moments(table: Array, *, center: bool, of_rows: bool) -> Array:
     table = table.astype(working_dtype(table))
     if center:
         table = _centered(table)

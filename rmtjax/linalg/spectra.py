@@ -30,8 +30,10 @@ class Spectrum:
 
     Args:
         eigenvalues: shape `(..., m)`, in any order, of the covariance divided by `dof`.
-        dof: the degrees of freedom, n - 1 after centring. It may be fractional.
+        dof: the degrees of freedom, n - 1 after centring. It may be fractional. If it is
+            not given it is NaN, every eigenvalue is kept, and a fit estimates it.
         p: the number of variables; by default, m.
+        beta: 1 if the data were real, 2 if complex.
 
     `dof` and `p` are arrays with the batch's shape. Where they vary, zeros pad the eigenvalues.
 
@@ -43,15 +45,23 @@ class Spectrum:
     _: KW_ONLY
     dof: Array
     p: Array
+    beta: int
 
-    def __init__(self, eigenvalues: ArrayLike, *, dof: ArrayLike, p: ArrayLike = None) -> None:
+    def __init__(
+        self, eigenvalues: ArrayLike, *, dof: ArrayLike = None, p: ArrayLike = None, beta: int = 1
+    ) -> None:
         (values,) = as_floats(eigenvalues=eigenvalues)
         if values.ndim == 0 or values.shape[-1] == 0 or np.iscomplexobj(values):
             raise ValueError(
                 f"eigenvalues must be real, of shape (..., m), not {values.dtype} {values.shape}."
             )
-        p = values.shape[-1] if p is None else p
-        count = values.shape[-1] if is_traced(dof, p) else _count(values, dof, p)
+        if beta not in (1, 2):
+            raise ValueError(f"beta must be 1 (real data) or 2 (complex), not {beta}.")
+        count = values.shape[-1]
+        p = count if p is None else p
+        if not is_traced(dof, p):
+            count = _count(values, count if dof is None else dof, p)
+        dof = np.nan if dof is None else dof
         if is_jax(values, dof, p):
             values, dof, p = as_floats(eigenvalues=values, dof=dof, p=p)
             tidy = _staged_tidy(values, count=count)
@@ -59,31 +69,32 @@ class Spectrum:
             tidy = _tidy(values, count=count)
         if failed_alone(tidy, 1):
             _raise_for_eigenvalues(np.asarray(values))
-        self._fill(tidy, *_per_member(tidy, dof, p))
+        self._fill(tidy, *_per_member(tidy, dof, p), beta)
 
     @classmethod
-    def from_covariance(cls, S: ArrayLike, dof: ArrayLike) -> "Spectrum":
+    def from_covariance(cls, S: ArrayLike, dof: ArrayLike = None) -> "Spectrum":
         """The spectrum of covariance matrices `(..., p, p)` with `dof` degrees of freedom."""
         (matrices,) = as_floats(S=as_square(S, "S"))
-        return cls(eigvalsh(matrices), dof=dof)
+        return cls(eigvalsh(matrices), dof=dof, beta=_beta(matrices))
 
     @property
     def gamma(self) -> Array:
         """The aspect ratio p / dof."""
         return self.p / self.dof
 
-    def tree_flatten(self) -> tuple[tuple[Array, Array, Array], None]:
-        return (self.eigenvalues, self.dof, self.p), None
+    def tree_flatten(self) -> tuple[tuple[Array, Array, Array], int]:
+        return (self.eigenvalues, self.dof, self.p), self.beta
 
     @classmethod
-    def tree_unflatten(cls, _: None, leaves: Any) -> "Spectrum":
+    def tree_unflatten(cls, beta: int, leaves: Any) -> "Spectrum":
         """Build one from `(eigenvalues, dof, p)` as they are, unchecked."""
         self = object.__new__(cls)
-        self._fill(*leaves)
+        values, dof, p = leaves
+        self._fill(values, dof, p, beta)
         return self
 
-    def _fill(self, eigenvalues: Array, dof: Array, p: Array) -> None:
-        vars(self).update(eigenvalues=eigenvalues, dof=dof, p=p)
+    def _fill(self, eigenvalues: Array, dof: Array, p: Array, beta: int) -> None:
+        vars(self).update(eigenvalues=eigenvalues, dof=dof, p=p, beta=beta)
 
 
 def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
@@ -104,12 +115,16 @@ def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
             values[index] = _top(eigvalsh(moments)[0], min(dof, p))
     if failed_alone(values, 1):
         raise_for_values(table)
-    return Spectrum.tree_unflatten(None, (values, *_per_member(values, dof, p)))
+    return Spectrum.tree_unflatten(_beta(table), (values, *_per_member(values, dof, p)))
 
 
 @compiled
 def _staged_spectrum(table: Array, *, count: int, center: bool, of_rows: bool) -> Array:
     return _top(eigvalsh(staged_moments(table, center=center, of_rows=of_rows)), count)
+
+
+def _beta(array: Array) -> int:
+    return 2 if np.iscomplexobj(array) else 1
 
 
 def _top(ascending: Array, count: int) -> Array:

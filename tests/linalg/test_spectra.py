@@ -58,7 +58,9 @@ def test_spectrum_is_the_squared_singular_values(rng, xp, shape, center):
 @pytest.mark.parametrize("shape", [(20, 8), (4, 16)])
 def test_complex_spectra(rng, xp, shape):
     data = rng.standard_normal(shape).view(complex)
-    assert_allclose(rj.spectrum(xp.asarray(data)).eigenvalues, by_svd(data), atol=1e-13)
+    found = rj.spectrum(xp.asarray(data))
+    assert_allclose(found.eigenvalues, by_svd(data), atol=1e-13)
+    assert jax.tree.map(abs, found).beta == 2
 
 
 @pytest.mark.parametrize("shape", [(90, 7), (7, 90)])
@@ -127,3 +129,9 @@ def test_a_spectrum_from_a_covariance_drops_the_zeros(rng):
 def test_an_impossible_spectrum_is_refused(values, sizes, cause):
     with pytest.raises(ValueError, match=cause):
         rj.Spectrum(values, **sizes)
+
+
+def test_unknown_degrees_of_freedom_keep_every_eigenvalue():
+    found = rj.Spectrum([1, 0, 3])
+    assert_array_equal(found.eigenvalues, [3, 1, 0])
+    assert_array_equal([found.dof, found.p], [np.nan, 3])
