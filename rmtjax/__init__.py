@@ -5,6 +5,8 @@ from rmtjax.inference.planning.roy import cca_power as cca_power
 from rmtjax.inference.planning.roy import manova_power as manova_power
 from rmtjax.inference.planning.spike import power as power
 from rmtjax.inference.planning.spike import sample_size as sample_size
+from rmtjax.laws.largest_jacobi_root import LargestJacobiRoot as LargestJacobiRoot
+from rmtjax.laws.largest_wishart_root import LargestWishartRoot as LargestWishartRoot
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur as MarchenkoPastur
 from rmtjax.laws.root_over_trace import RootOverTrace as RootOverTrace
 from rmtjax.laws.tracy_widom import TracyWidom as TracyWidom

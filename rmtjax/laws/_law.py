@@ -16,6 +16,7 @@ from rmtjax._cache import compiled
 from rmtjax.laws._parameters import Parameterised, draws_shape
 from rmtjax.laws._quadrature import gauss_legendre
 from rmtjax.laws._quantile import inverse_logit
+from rmtjax.simulate._checks import as_key, draws_dtype
 
 
 class Law(Parameterised):
@@ -104,10 +105,8 @@ class Law(Parameterised):
         return logit, jnp.exp(self._log_density(x) - log_sigmoid(logit) - log_sigmoid(-logit))
 
     def _sample(self, key: Any, shape: tuple[int, ...]) -> Array:
-        key = key if is_jax(key) else jax.random.key(key)
-        leaves = [leaf for leaf in jax.tree.leaves(self) if is_jax(leaf)]
-        dtype = jnp.promote_types(jnp.result_type(*leaves, 1.0), np.float32)
-        return _apply(*self._with(logit=jax.random.logistic(key, shape, dtype)), method="_draw")
+        logit = jax.random.logistic(as_key(key), shape, draws_dtype(key, self))
+        return _apply(*self._with(logit=logit), method="_draw")
 
     # What follows.
 
@@ -119,7 +118,7 @@ class Law(Parameterised):
 
     def _logit_everywhere(self, x: Array) -> Array:
         inside, safe = self._inside(x)
-        outside = jax.lax.stop_gradient((x - safe) * jnp.inf)
+        outside = jax.lax.stop_gradient((x - self._typical()) * jnp.inf)
         return jnp.where(inside, self._logit(safe), outside)
 
     def _logpdf(self, x: Array) -> Array:
@@ -157,7 +156,7 @@ class Law(Parameterised):
         logit = jnp.log(jnp.where(inside, below, 1)) - jnp.log(jnp.where(inside, above, 1))
         low, high = self._support()
         end = jnp.where(below == 0, low, jnp.where(above == 0, high, jnp.nan))
-        return jnp.where(inside, inverse_logit(self, logit), end)
+        return jnp.where(inside, inverse_logit(self, jnp.where(inside, logit, jnp.nan)), end)
 
     def _evaluate(self, method: str, **argument: ArrayLike) -> Array:
         law, x = self._with(**argument)
@@ -165,15 +164,15 @@ class Law(Parameterised):
         if np.iscomplexobj(x):
             raise ValueError(f"{name} must be real.")
         try:
-            np.broadcast_shapes(x.shape, law._shape)
+            shape = np.broadcast_shapes(x.shape, law._shape)
         except ValueError:
             message = f"{name} has shape {x.shape}, which does not fit the law's {law._shape}."
             raise ValueError(message) from None
-        if is_jax(law, x) or law._shape or x.size == 0:
+        if is_jax(law, x) or 0 in shape:
             return boundary(_apply)(law, x, method=method)
-        if name == "q" and x.ndim == 0 and not 0 <= x <= 1:
+        if name == "q" and shape == () and not 0 <= x <= 1:
             raise ValueError(f"q must be a probability, from 0 to 1, not {x}.")
-        return _apply_in_blocks(law, x.ravel(), method).reshape(x.shape)[()]
+        return _apply_in_blocks(law, np.broadcast_to(x, shape), method).reshape(shape)[()]
 
     def _describe(self, method: str) -> tuple[Array, ...]:
         return boundary(_describe)(*self._with(), method=method)
@@ -208,7 +207,18 @@ def _describe(law: Law, *, method: str) -> tuple[Array, ...]:
 def _apply_in_blocks(law: Law, x: np.ndarray, method: str) -> np.ndarray:
     # The smallest block that needs only a few calls.
     size = next((size for size in law._block_sizes if x.size <= 8 * size), law._block_sizes[-1])
-    blocks = [x[start : start + size] for start in range(0, x.size, size)]
-    blocks[-1] = np.concatenate([blocks[-1], np.full(-x.size % size, x[-1])])
+
+    def blocks(array: np.ndarray, own_axes: int) -> list[np.ndarray]:
+        own = array.shape[array.ndim - own_axes :]
+        rows = np.broadcast_to(array, x.shape + own).reshape(-1, *own)
+        *full, rest = (rows[start : start + size] for start in range(0, x.size, size))
+        return [*full, np.concatenate([rest, np.full((size - len(rest), *own), np.nan)])]
+
+    leaves, static = law._flatten()
+    laws = [law] * -(-x.size // size)
+    if law._shape:
+        columns = map(blocks, leaves, law._leaves.values())
+        laws = [law._unflatten(static, row) for row in zip(*columns, strict=True)]
     with host_arithmetic():
-        return np.concatenate([_apply(law, block, method=method) for block in blocks])[: x.size]
+        results = [_apply(*row, method=method) for row in zip(laws, blocks(x, 0), strict=True)]
+        return np.concatenate(results)[: x.size]

@@ -95,16 +95,6 @@ def one_of(value: Any, name: str, options: tuple[Any, ...]) -> Any:
     return next(option for option in options if option == value)
 
 
-def count(value: Any, name: str) -> int:
-    """A size that decides the shapes of arrays."""
-    if is_traced(value):
-        raise ValueError(f"{name} sets array sizes and cannot be traced: make it static.")
-    number = as_numbers(value, name)
-    if number.ndim or np.iscomplexobj(number) or not 1 <= number < np.inf or number != int(number):
-        raise ValueError(f"{name} must be one whole number, at least 1, not {value!r}.")
-    return int(number)
-
-
 def draws_shape(shape: int | Iterable[int], batch: tuple[int, ...]) -> tuple[int, ...]:
     """The draws' own axes come first, then the law's batch axes."""
     sizes = np.atleast_1d(shape)

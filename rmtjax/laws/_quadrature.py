@@ -18,3 +18,12 @@ def gauss_legendre(size: int, dtype: DTypeLike = np.float64) -> tuple[np.ndarray
         slope = size * (z * legendre - previous) / np.sin(angle)
         angle = angle - legendre / slope
     return (np.sin(angle / 2) ** 2).astype(dtype), (1 / slope**2).astype(dtype)
+
+
+@functools.cache
+def integrals_to_the_end(size: int, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """The matrix that takes a function's values at the nodes to its integrals from them to 1."""
+    nodes, weights = gauss_legendre(size)
+    legendre = np.polynomial.legendre.legvander(2 * nodes - 1, size)
+    integrals = np.column_stack([1 - legendre[:, 1], legendre[:, :-2] - legendre[:, 2:]]) / 2
+    return (integrals @ legendre[:, :size].T * weights).astype(dtype)

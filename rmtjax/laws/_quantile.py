@@ -15,13 +15,13 @@ MOST_STEPS = 100
 
 @jax.custom_jvp
 def inverse_logit(law: "Law", target: Array) -> Array:
-    """The x inside the support where `law._logit` equals the finite `target`."""
+    """The x inside the support where `law._logit` equals `target`. NaN costs no steps."""
     low, high = law._support()
     precision = jnp.finfo(target.dtype).eps
 
     def improve(state: tuple[Any, ...]) -> tuple[Any, ...]:
         x, below, above, done, steps = state
-        logit, slope = law._logit_and_slope(x)
+        logit, slope = law._logit_and_slope(jnp.where(done, jnp.nan, x))
         below, above = jnp.where(logit < target, x, below), jnp.where(logit < target, above, x)
         # In a tail the logit is a power of x, or of the log distance to an edge: flatten both.
         move = (jnp.arcsinh(target) - jnp.arcsinh(logit)) * jnp.hypot(1, logit) / slope
@@ -43,7 +43,7 @@ def inverse_logit(law: "Law", target: Array) -> Array:
     return jax.lax.while_loop(
         lambda state: ~jnp.all(state[3]) & (state[4] < MOST_STEPS),
         improve,
-        (*start, jnp.zeros_like(target, bool), 0),
+        (*start, jnp.isnan(target), 0),
     )[0]
 
 

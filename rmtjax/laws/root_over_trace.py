@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
 from rmtjax.laws._law import Law
@@ -75,27 +76,27 @@ def rate_variable(u: Array, dof: Array, p: Array) -> Array:
     """z, continued smoothly below the edge. The integral is taken in the logit of t."""
     width, edge, room = _edges(dof, p)
     distance = jnp.log(u / edge * (room / (1 - u)))
-    nodes, weights = (
-        part.reshape((-1,) + (1,) * distance.ndim) for part in gauss_legendre(6, distance.dtype)
-    )
-    step = distance * nodes**2
-    small = jnp.abs(step) < 1e-5
-    growth = jnp.where(small, 1 + step / 2, jnp.expm1(step) / jnp.where(small, 1, step))
-    past_edge = edge * room * growth / (1 + edge * step * growth)  # (t - b) / step
-    height = jnp.sqrt(past_edge * dof * p) * jnp.sqrt((width + past_edge * step) * dof * p)
-    return distance * jnp.sum(1.5 * weights * nodes**2 * height, 0) ** (2 / 3)
+    integral = 0.0
+    for node, weight in np.transpose(gauss_legendre(4)).tolist():
+        step = distance * node**2
+        small = jnp.abs(step) < 1e-5
+        growth = jnp.where(small, 1 + step / 2, jnp.expm1(step) / jnp.where(small, 1, step))
+        past_edge = edge * room * growth / (1 + edge * step * growth)  # (t - b) / step
+        height = jnp.sqrt(past_edge * (width + past_edge * step))
+        integral += 1.5 * weight * node**2 * height
+    return distance * jnp.exp(2 / 3 * jnp.log(dof * p * integral))
 
 
 def correction_terms(u: Array, z: Array, dof: Array, p: Array) -> list[Array]:
     """A shift and a stretch that fade as the sizes grow, and a term that ends the law at 1 / m."""
     roots = jnp.sqrt(dof) + jnp.sqrt(p)
-    h = (roots / jnp.sqrt(dof * p)) ** (2 / 3)  # the edge's own small parameter
+    h = jnp.exp(2 / 3 * jnp.log(roots / jnp.sqrt(dof * p)))  # the edge's own small parameter
     squareness = 4 * jnp.sqrt(dof * p) / roots**2
     sizes = [h, h**2, h**3, squareness * h**2, squareness * h**3]
     smaller = jnp.minimum(dof, p)
     above_least = (u - 1 / smaller) / (1 - u) * dof * p / (roots * jnp.sqrt(h))
-    bend = jnp.arcsinh(z / 2)
-    return [*sizes, *(size * bend for size in sizes[1:]), h * jnp.log(-jnp.expm1(-above_least))]
+    bend = z / jnp.sqrt(jnp.sqrt(z**2 + 9))
+    return [*sizes, *(size * bend for size in sizes[1:]), h * jnp.log(-jnp.expm1(-2 * above_least))]
 
 
 @functools.partial(jax.jit, static_argnums=3)

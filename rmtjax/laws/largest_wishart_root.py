@@ -1,0 +1,67 @@
+"""The law of the largest eigenvalue of a white Wishart matrix."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from rmtjax._arrays import Array
+from rmtjax.laws._largest_root import LARGEST_EXACT_SIZE, METHODS, Root, SizedRoot
+from rmtjax.laws._parameters import one_of
+from rmtjax.laws._weights import LaguerreWeight
+from rmtjax.simulate import wishart_eigenvalues
+from rmtjax.simulate._checks import whole_number
+
+
+class LargestWishartRoot(SizedRoot):
+    """The largest eigenvalue of X* X, for `dof` rows of `p` independent unit Gaussians.
+
+    It is not divided by `dof`. `beta` is 1 for real entries, and 2 for complex ones with
+    E |z|^2 = 1. The law is exact while min(dof, p) <= 2048. Beyond that, or with
+    `method="tracy-widom"`, (x - center) / scale is taken to be Tracy-Widom, where
+
+        center = (sqrt(n) + sqrt(m))^2,   scale = sqrt(center) (1 / sqrt(n) + 1 / sqrt(m))^(1/3),
+
+    and n, m are `dof` and `p`, less 1/2 for real data (Johnstone 2007).
+
+    >>> print(f"{LargestWishartRoot(dof=10, p=10).sf(42.5):.10f}")
+    0.0572628377
+    """
+
+    _static = ("dof", "p", "beta", "method")
+
+    def __init__(self, dof: int, p: int, beta: int = 1, method: str = "auto") -> None:
+        self.dof, self.p = whole_number(dof, "dof"), whole_number(p, "p")
+        self.beta, self.method = one_of(beta, "beta", (1, 2)), one_of(method, "method", METHODS)
+
+    def _root(self) -> Root:
+        size = min(self.dof, self.p)
+        exact = size <= LARGEST_EXACT_SIZE if self.method == "auto" else self.method == "exact"
+        return _WishartRoot(size, abs(self.dof - self.p), 0, self.beta, exact)
+
+    def _draws(self, key: Any, count: int) -> Array:
+        return self.dof * wishart_eigenvalues(key, self.dof, self.p, count, top=1, beta=self.beta)
+
+
+class _WishartRoot(Root):
+    def _support(self) -> tuple[Array, Array]:
+        return 0.0, np.inf
+
+    def _weight(self, x: Array) -> LaguerreWeight:
+        return LaguerreWeight(self.a)
+
+    def _place(self, x: Array) -> tuple[Array, Array]:
+        return jnp.sqrt(x), jnp.full_like(x, np.inf)
+
+    def _center_and_scale(self) -> tuple[Array, Array]:
+        size = self.size - (0.5 if self.beta == 1 else 0)
+        first, second = jnp.sqrt(size), jnp.sqrt(size + self.a)
+        return (first + second) ** 2, (first + second) * jnp.cbrt(1 / first + 1 / second)
+
+    def _standardised(self, x: Array) -> Array:
+        center, scale = self._center_and_scale()
+        return (x - center) / scale
+
+    def _typical(self) -> Array:
+        center, scale = self._center_and_scale()
+        return center * jnp.exp(-1.6 * scale / center)
