@@ -1,10 +1,18 @@
 """Which principal components are real, and how strong: random matrix statistics in JAX."""
 
 from rmtjax import simulate as simulate
+from rmtjax.inference.fit import estimate_rank as estimate_rank
+from rmtjax.inference.fit import fit_spikes as fit_spikes
+from rmtjax.inference.likelihoods import mp_log_likelihood as mp_log_likelihood
+from rmtjax.inference.likelihoods import spiked_log_likelihood as spiked_log_likelihood
+from rmtjax.inference.likelihoods import tw_log_likelihood as tw_log_likelihood
+from rmtjax.inference.noise.report import Noise as Noise
 from rmtjax.inference.planning.roy import cca_power as cca_power
 from rmtjax.inference.planning.roy import manova_power as manova_power
 from rmtjax.inference.planning.spike import power as power
 from rmtjax.inference.planning.spike import sample_size as sample_size
+from rmtjax.inference.result import SpikeFit as SpikeFit
+from rmtjax.inference.result import Status as Status
 from rmtjax.laws.largest_jacobi_root import LargestJacobiRoot as LargestJacobiRoot
 from rmtjax.laws.largest_wishart_root import LargestWishartRoot as LargestWishartRoot
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur as MarchenkoPastur

@@ -1,0 +1,1 @@
+"""Likelihoods, noise, rank, fits, tests and power."""

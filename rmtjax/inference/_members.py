@@ -1,0 +1,141 @@
+"""One source for NumPy and JAX, over a leading axis of members.
+
+The fit is written once against an array namespace. On NumPy arrays it compiles nothing, so a
+new shape is free, and each loop drops the members that have finished. On JAX arrays the same
+loops become `while_loop`s, in which finished members stand still.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rmtjax import _arrays
+from rmtjax._arrays import Array, is_jax
+
+State = TypeVar("State")
+
+
+def namespace(array: Array) -> Any:
+    return jnp if isinstance(array, jax.Array) else np
+
+
+def matmul(a: Array, b: Array) -> Array:
+    return _arrays.matmul(a, b) if isinstance(a, jax.Array) or isinstance(b, jax.Array) else a @ b
+
+
+def dot(a: Array, b: Array) -> Array:
+    """The sum of products along the last axis, with no temporary array in NumPy."""
+    if isinstance(a, jax.Array) or isinstance(b, jax.Array):
+        return (a * b).sum(-1)
+    return np.einsum("...i,...i->...", a, b)
+
+
+def may(mask: Array) -> bool:
+    """False only if no entry is true. It spares NumPy work that would change nothing."""
+    return isinstance(mask, jax.Array) or bool(mask.any())
+
+
+def squared(array: Array) -> Array:
+    return array.real**2 + array.imag**2 if array.dtype.kind == "c" else array * array
+
+
+def inverse(array: Array) -> Array:
+    """1 / array, and zero where that is zero."""
+    return (array != 0) / namespace(array).where(array != 0, array, 1)
+
+
+def epsilon(array: Array) -> float:
+    return float(np.finfo(array.dtype).eps)
+
+
+def first(count: Array, length: int) -> Array:
+    """A mask of each member's first `count` places."""
+    return namespace(count).arange(length) < count[..., None]
+
+
+def resized(array: Array, length: int, axis: int = -1) -> Array:
+    """Cut along an axis, or padded there with zeros."""
+    axis %= array.ndim
+    if length <= array.shape[axis]:
+        return array[(slice(None),) * axis + (slice(length),)]
+    xp = namespace(array)
+    shape = (*array.shape[:axis], length - array.shape[axis], *array.shape[axis + 1 :])
+    return xp.concatenate([array, xp.zeros(shape, array.dtype)], axis)
+
+
+def select(mask: Array, chosen: State, other: State) -> State:
+    """Member by member, through a whole pytree."""
+    xp = namespace(mask)
+    return jax.tree.map(
+        lambda a, b: xp.where(mask.reshape(mask.shape + (1,) * (np.ndim(a) - mask.ndim)), a, b),
+        chosen,
+        other,
+    )
+
+
+def take(tree: State, index: Any) -> State:
+    return jax.tree.map(lambda array: array[index], tree)
+
+
+def _put(tree: State, index: np.ndarray, part: State) -> State:
+    def put(array: np.ndarray, values: np.ndarray) -> np.ndarray:
+        # NumPy members keep only as many components as they need, along the last axis.
+        width = max(array.shape[-1], values.shape[-1]) if array.ndim > 1 else None
+        array, values = (resized(a, width) if width else a for a in (array, values))
+        array = array.copy()
+        array[index] = values
+        return array
+
+    return jax.tree.map(put, tree, part)
+
+
+def iterate(
+    step: Callable[[State, Any], State], running: Callable[[State], Array], state: State, fixed: Any
+) -> State:
+    """Apply `step(state, fixed)` to each member for as long as it is running."""
+    if is_jax(state, fixed):
+        return jax.lax.while_loop(
+            lambda state: running(state).any(),
+            lambda state: select(running(state), step(state, fixed), state),
+            state,
+        )
+    while (active := running(state)).any():
+        if not active.all():
+            index = np.flatnonzero(active)
+            return _put(state, index, iterate(step, running, *take((state, fixed), index)))
+        state = step(state, fixed)
+    return state
+
+
+def where_needed(
+    needed: Array, step: Callable[[State, Any], State], state: State, fixed: Any
+) -> State:
+    """One step for the members that need it. Unlike `cond`, it skips the work under `vmap` too."""
+    return iterate(
+        lambda pair, fixed: (namespace(pair[0]).zeros_like(pair[0]), step(pair[1], fixed)),
+        lambda pair: pair[0],
+        (needed, state),
+        fixed,
+    )[1]
+
+
+def by_rank(
+    step: Callable[[State, Any, int], State], state: State, fixed: Any, rank: Array, most: int
+) -> State:
+    """`step(state, fixed, size)` for each member that has components, at a size near its rank."""
+    traced = is_jax(rank)
+    below = 0
+    while below < most:
+        size = max(4, 4 * below) if traced else max(4, 2 * below)
+        size = most if 2 * size > most else size
+        # Under JAX all members share one call, since each call works on all of them.
+        deciding = rank.max(initial=0) if traced else rank
+        needed = (rank > 0) & (below < deciding) & (deciding <= size)
+        if traced or needed.any():
+            width = size if traced else int(rank[needed].max())
+            state = where_needed(needed, lambda s, f, w=width: step(s, f, w), state, fixed)  # type: ignore[misc]
+        below = size
+    return state

@@ -1,0 +1,112 @@
+"""From an analysis of the data to a `SpikeFit`, for a flat stack of members."""
+
+import numpy as np
+
+from rmtjax._arrays import Array, is_jax
+from rmtjax.inference._members import first, matmul, namespace, resized
+from rmtjax.inference.eigenvectors import overlaps
+from rmtjax.inference.noise.analysis import Analysis, analyse, normalised
+from rmtjax.inference.noise.eigenvalues import analyse_spectrum
+from rmtjax.inference.noise.search import Prior
+from rmtjax.inference.noise.tables import Streamed
+from rmtjax.inference.options import Given, Plan
+from rmtjax.inference.rank import count_components
+from rmtjax.inference.result import SpikeFit, Status, inverse_root
+from rmtjax.inference.spiked_model import Evidence
+from rmtjax.inference.spikes import inversion, maximum_likelihood
+from rmtjax.linalg import Spectrum
+
+
+def fit_tables(table: Array | Streamed, given: Given, plan: Plan) -> SpikeFit:
+    xp, (members, n, p), real = namespace(table), table.shape, np.finfo(table.dtype).dtype
+
+    def spread(value: Array, default: float, *shape: int) -> Array:
+        return xp.full((members, *shape), default if value is None else value, real)
+
+    variances = given.variances
+    if given.covariance is not None:
+        variances = xp.trace(given.covariance).real / p
+        relative = xp.asarray(given.covariance / variances, table.dtype)
+        whitener = inverse_root(relative).conj()
+        table = matmul(table, whitener)
+    weights = spread(given.weights, 1, n)
+    weights = weights / weights.mean(1, keepdims=True)
+    analysis = analyse(
+        table, Prior(weights, spread(variances, 1, p), spread(given.dof, np.nan)), plan.noise
+    )
+    if given.covariance is not None:
+        colour = matmul(whitener, relative.conj())
+        scores, loadings = normalised(analysis.scores, matmul(colour.T, analysis.loadings))
+        noise = analysis.noise._replace(covariance=xp.broadcast_to(relative, (members, p, p)))
+        mean = matmul(analysis.mean, colour)
+        analysis = analysis._replace(scores=scores, loadings=loadings, mean=mean, noise=noise)
+    return _estimated(analysis, plan)
+
+
+def fit_spectra(spectrum: Spectrum, given: Given, plan: Plan) -> SpikeFit:
+    xp, values = namespace(spectrum.eigenvalues), spectrum.eigenvalues
+    dof, variance = (
+        xp.full(len(values), default if value is None else value, values.dtype)
+        for value, default in ((given.dof, spectrum.dof), (given.variances, np.nan))
+    )
+    return _estimated(analyse_spectrum(values, dof, spectrum.p, variance, plan.noise), plan)
+
+
+def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
+    """NumPy's components and scores are only as many as the highest rank; JAX's are padded."""
+    values, dof, p, noise = analysis.eigenvalues, analysis.dof, analysis.p, analysis.noise
+    xp, size, options = namespace(values), plan.size, plan.noise
+    count = count_components(analysis.pvalues, options.alpha)
+    rank = xp.minimum(count, size) if plan.rank is None else xp.full_like(count, plan.rank)
+    sound = analysis.sound & (rank < (values > 0).sum(1)) & xp.isfinite(values.sum(1))
+    good = sound & ~analysis.walks
+    capped = (count > size) & (plan.rank is None)
+
+    # A failed member is given a harmless spectrum, so that no loop waits on it.
+    m = values.shape[1]
+    harmless = xp.where(good[:, None], values, xp.arange(2 * m, m, -1, dtype=values.dtype))
+    unit = harmless[:, 0]
+    evidence = Evidence(
+        harmless / unit[:, None],
+        *(xp.where(good, number, 2 * m) for number in (dof, p)),
+        rank if plan.rank is not None else rank * good,
+        xp.where(good, noise.known_variance / unit, xp.nan),
+    )
+    width = min(size, m - 1) if is_jax(values) else int(evidence.rank.max(initial=0))
+    if plan.method == "inversion":
+        spikes, variance, converged = *inversion(evidence, width), good
+    else:
+        spikes, variance, converged = maximum_likelihood(
+            evidence, width, options.beta, plan.optimizer, same_rank=plan.rank is not None
+        )
+    excess = spikes / variance[:, None] - 1
+    cosines = overlaps(excess, evidence.rank, evidence.dof, evidence.p)
+
+    spoiled, active = xp.where(good, 1, xp.full_like(unit, xp.nan)), first(rank * good, size)
+    variance = variance * unit * spoiled
+    status = xp.where(converged, capped * Status.CAPPED, Status.NOT_CONVERGED)
+    status = xp.where(good, status, xp.where(analysis.walks, Status.RANDOM_WALK, Status.BAD_INPUT))
+    kept = size if is_jax(values) else width
+
+    def by_component(vectors: Array) -> Array:
+        if vectors is None:
+            return None
+        return (
+            xp.where(active[:, :kept, None], resized(vectors, kept).mT, 0) * spoiled[:, None, None]
+        )
+
+    values = xp.where(analysis.sound[:, None], values, xp.nan)
+    return SpikeFit(
+        spectrum=Spectrum.tree_unflatten(options.beta, (values, dof, p)),
+        rank=xp.where(good, rank, -1),
+        spikes=variance[:, None] * (1 + resized(excess, size) / noise.signal_share[:, None]),
+        noise_variance=variance,
+        pvalues=xp.where(active, resized(analysis.pvalues, size), 1) * spoiled[:, None],
+        overlaps=resized(cosines, size) * spoiled[:, None],
+        components=by_component(analysis.loadings),
+        mean=analysis.mean,
+        noise=noise,
+        status=status.astype(np.int32),
+        scores_by_component=by_component(analysis.scores),
+        alpha=options.alpha,
+    )

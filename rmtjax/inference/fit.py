@@ -1,0 +1,204 @@
+"""The main job: which principal components are real, and how strong."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from rmtjax._arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
+from rmtjax._cache import compiled
+from rmtjax.inference import options
+from rmtjax.inference.assemble import fit_spectra, fit_tables
+from rmtjax.inference.noise.tables import host_table
+from rmtjax.inference.options import Given, Plan
+from rmtjax.inference.placement import on_host_or_staged
+from rmtjax.inference.result import Labels, SpikeFit, Status, is_frame
+from rmtjax.linalg import Spectrum
+from rmtjax.linalg.blocks import as_table, blocks, pieces
+from rmtjax.linalg.moments import degrees_of_freedom
+
+
+def fit_spikes(
+    data: ArrayLike | Spectrum,
+    rank: int | None = None,
+    alpha: float = 0.01,
+    noise: str | ArrayLike = "auto",
+    center: bool = True,
+    max_rank: int | None = None,
+    method: str = "likelihood",
+    optimizer: Any = None,
+    *,
+    dof: ArrayLike = None,
+    weights: ArrayLike = None,
+) -> SpikeFit:
+    """Find the principal components that are real, and their population eigenvalues.
+
+    The model is Johnstone's (2001): a covariance whose eigenvalues are a few spikes, and the noise
+    variance for all the rest. Sequential Tracy-Widom tests give the rank, and the likelihood of
+    the eigenvalues gives the spikes. The result is differentiable in the data.
+
+    Args:
+        data: `(..., n, p)`, one sample a row, with NaN for missing values; a data frame, memory
+            map or SciPy sparse matrix; or a `Spectrum`.
+        rank: how many components to fit. By default, as many as are significant.
+        alpha: the chance of finding a component in pure noise.
+        noise: `"auto"` checks whether the noise is white, and whitens it if not. `"white"` takes
+            it as white. A number, p numbers or a p x p matrix is its known variance or covariance.
+        center: subtract the column means.
+        max_rank: the most components to keep; for a stack or under a trace, the arrays' length.
+        method: `"likelihood"`, or the closed-form `"inversion"`.
+        optimizer: any of optax's, in place of the default Newton's method.
+        dof: the degrees of freedom, if not n - 1; the covariance is divided by it.
+        weights: one for each row, as in a weighted covariance.
+
+    >>> X = np.random.default_rng(0).standard_normal((400, 100))
+    >>> X[:, 0] *= 2
+    >>> fit = fit_spikes(X)
+    >>> print(fit.rank, fit.spikes.round(1), fit.noise_variance.round(1))
+    1 [3.8] 1.0
+    """
+    labels = Labels(data.index, data.columns) if is_frame(data) else None
+    if isinstance(data, Spectrum):
+        batch, beta = data.eigenvalues.shape[:-1], data.beta
+        given = options.given(noise, dof, weights, None, None)
+        counts = (data.eigenvalues.shape[-1],) * 2
+    else:
+        data = as_table(data, "data")
+        batch, (n, p), beta = data.shape[:-2], data.shape[-2:], 1 + (data.dtype.kind == "c")
+        given = options.given(noise, dof, weights, n, p)
+        counts = min(degrees_of_freedom(data, center), p), min(n, p)
+    choices = {"rank": rank, "alpha": alpha, "noise": noise, "center": center, "max_rank": max_rank}
+    plan = options.plan(counts, given, beta, **choices, method=method, optimizer=optimizer)
+    fit = on_host_or_staged(_on_host, _staged, data, given, plan=plan)
+    if batch or is_traced(fit):
+        return fit
+    _raise_if_failed(fit, data, plan)
+    rank = int(fit.rank)
+    names = "spikes", "pvalues", "overlaps", "components", "scores_by_component"
+    parts = {name: _head(getattr(fit, name), rank) for name in names}
+    if not is_jax(fit):
+        parts |= {"rank": rank, "status": Status(int(fit.status))}
+    return dataclasses.replace(fit, **parts, labels=labels)
+
+
+def estimate_rank(
+    data: ArrayLike | Spectrum,
+    alpha: float = 0.01,
+    noise: str | ArrayLike = "auto",
+    center: bool = True,
+    max_rank: int | None = None,
+    *,
+    dof: ArrayLike = None,
+    weights: ArrayLike = None,
+) -> Array:
+    """How many components are real: the `rank` of `fit_spikes`, with the same arguments.
+
+    >>> estimate_rank(np.random.default_rng(0).standard_normal((100, 25)))
+    0
+    """
+    known = {"dof": dof, "weights": weights}
+    return fit_spikes(data, None, alpha, noise, center, max_rank, "inversion", **known).rank
+
+
+def _head(array: Array, count: int) -> Array:
+    if is_jax(array) and len(array) > count:  # slicing a JAX array would compile a program
+        with jax.core.eval_context():
+            return jax.device_put(np.asarray(array)[:count], array.sharding)
+    return None if array is None else array[:count]
+
+
+def _flattened(tree: Any, batch: tuple[int, ...]) -> Any:
+    return jax.tree.map(lambda a: a.reshape(math.prod(batch), *a.shape[len(batch) :]), tree)
+
+
+def _with_batch(tree: Any, batch: tuple[int, ...]) -> Any:
+    return jax.tree.map(lambda a: a.reshape(batch + a.shape[1:])[()], tree)
+
+
+def _counted(fit: SpikeFit, data: Array, plan: Plan) -> SpikeFit:
+    """With only the eigenvalues that the data's shape allows."""
+    values = fit.spectrum.eigenvalues[..., : data.shape[-2] - plan.noise.center]
+    leaves = values, fit.spectrum.dof, fit.spectrum.p
+    return dataclasses.replace(fit, spectrum=Spectrum.tree_unflatten(plan.noise.beta, leaves))
+
+
+@compiled
+def _staged(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
+    if isinstance(data, Spectrum):
+        batch = data.eigenvalues.shape[:-1]
+        spectra = _flattened(jax.tree.map(jnp.asarray, data), batch)
+        return _with_batch(fit_spectra(spectra, given, plan), batch)
+    batch, data = data.shape[:-2], data.astype(working_dtype(data))
+    fit = fit_tables(_flattened(data, batch), given, plan)
+    return _with_batch(_counted(fit, data, plan), batch)
+
+
+def _on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
+    if isinstance(data, Spectrum):
+        batch = data.eigenvalues.shape[:-1]
+        return _with_batch(fit_spectra(_flattened(data, batch), given, plan), batch)
+
+    def fit_piece(piece: Array) -> SpikeFit:
+        if given.covariance is None:
+            table = host_table(piece)
+        else:  # that matrix mixes all columns, so they must all be at hand
+            table = np.concatenate([*blocks(piece, -2)], -2).reshape(-1, *piece.shape[-2:])
+        return _with_batch(_counted(fit_tables(table, given, plan), data, plan), piece.shape[:-2])
+
+    if data.ndim == 2:
+        return fit_piece(data)
+    batch, whole = data.shape[:-2], None
+    for index, piece in pieces(data) if data.size else [((), data)]:
+        part = fit_piece(piece)
+        whole = whole or _room_for(part, batch, piece.ndim - 2, plan.size)
+        for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
+            # Only the leading components were worked out: the others' pages are never touched.
+            array[index + (...,)][tuple(map(slice, np.shape(values)))] = values
+    assert whole is not None
+    return whole
+
+
+def _room_for(part: SpikeFit, batch: tuple[int, ...], part_axes: int, size: int) -> SpikeFit:
+    whole = jax.tree.map(lambda a: np.zeros(batch + np.shape(a)[part_axes:], a.dtype), part)
+    vectors = {
+        name: np.zeros((*batch, size, array.shape[-1]), array.dtype)
+        for name in ("components", "scores_by_component")
+        if (array := getattr(part, name)) is not None
+    }
+    return dataclasses.replace(whole, **vectors)
+
+
+def _raise_if_failed(fit: SpikeFit, data: Array | Spectrum, plan: Plan) -> None:
+    if int(fit.status) == Status.RANDOM_WALK:
+        raise ValueError(
+            "The columns wander like prices or other random walks (each row has correlation "
+            f"{float(fit.noise.row_correlation):.3f} with the last), which gives large components "
+            "that mean nothing. Take differences, or log returns, and fit those."
+        )
+    if int(fit.status) != Status.BAD_INPUT:
+        return
+    values = np.asarray(fit.spectrum.eigenvalues)
+    if np.isfinite(values).all():
+        options.check_rank(plan.rank or 0, int((values > 0).sum()))
+    if isinstance(data, Spectrum):
+        raise ValueError("The eigenvalues must be finite, and not all zero.")
+    start, largest = 0, 0.0
+    for block in blocks(data if sparse.issparse(data) else np.asanyarray(data), -2):
+        for row, column in np.argwhere(np.isinf(block))[:1]:
+            raise ValueError(
+                f"data[{start + row}, {column}] is {block[row, column]}: entries must be finite, "
+                "or NaN if missing."
+            )
+        start, largest = start + len(block), np.fmax.reduce(abs(block), None, initial=largest)
+    if largest > np.finfo(values.dtype).max ** 0.45:
+        raise ValueError("The squares of the data overflow their dtype. Rescale them.")
+    if fit.noise.covariance is not None and fit.noise.missing > 0:
+        raise ValueError("A known noise covariance cannot be used with missing values.")
+    raise ValueError(
+        "There is nothing to fit: every column is constant or empty, or fewer than two rows "
+        "have values and weight."
+    )

@@ -1,0 +1,106 @@
+"""Rows and columns that repeat others, found by sorting a few random projections."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from rmtjax._arrays import Array
+from rmtjax.inference._members import epsilon, inverse, may, namespace, where_needed
+from rmtjax.inference.noise.tables import COLUMNS, Streamed, previous, products, sweep
+
+PROBES = 4
+# Standardised columns this close are copies: a change of units is often rounded.
+COLUMN_TOLERANCE = 1e-5
+
+
+def probes(length: int) -> np.ndarray:
+    return _probes(length) if length > 2**14 else _remembered_probes(length)
+
+
+def _probes(length: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((1, length, PROBES), np.float32)
+
+
+_remembered_probes = functools.lru_cache(16)(_probes)
+
+
+def _own_places(usable: Array) -> Array:
+    return namespace(usable).arange(usable.shape[1], dtype=np.int32) + 0 * usable.astype(np.int32)
+
+
+def _sources(keys: Array, usable: Array, tolerance: float) -> Array:
+    """For each position, the first with the same keys."""
+    xp, places = namespace(keys), _own_places(usable)
+    order = xp.argsort(xp.where(usable, keys.sum(-1), xp.inf), 1)
+    keys = xp.take_along_axis(keys, order[..., None], 1)
+    same = (abs(keys - previous(keys)) < tolerance).all(-1) & (places > 0)
+    same &= xp.take_along_axis(usable, order, 1)
+    order = xp.take_along_axis(order, xp.lexsort((order, xp.cumsum(~same, 1))), 1)
+    heads = xp.take_along_axis(order, xp.maximum.accumulate(places * ~same, axis=1), 1)
+    return xp.take_along_axis(heads, xp.argsort(order, 1), 1).astype(np.int32)
+
+
+def _if_any_match(find: Any, keys: Array, usable: Array, tolerance: float) -> Array:
+    """One plain sort shows that most data have no copies."""
+    xp = namespace(keys)
+    ordered = xp.sort(xp.where(usable, keys.sum(-1), xp.nan), 1)
+    close = (ordered[:, 1:] - ordered[:, :-1] < PROBES * tolerance).any(1)
+    return where_needed(
+        close, lambda _, fixed: find(*fixed, tolerance), _own_places(usable), (keys, usable)
+    )
+
+
+def column_sources(keys: Array, usable: Array) -> Array:
+    """Each column's original, up to shift, scale and sign, from its standardised projections."""
+    return _if_any_match(_sources, abs(keys), usable, COLUMN_TOLERANCE)
+
+
+def row_sources(keys: Array, usable: Array) -> Array:
+    """Each row's original. Half the keys see the even columns, and half the odd.
+
+    Discrete rows also agree by chance, and then more of them agree on either half than on all.
+    """
+
+    def beyond_chance(keys: Array, usable: Array, tolerance: float) -> Array:
+        xp, places = namespace(keys), _own_places(usable)
+        halves = np.array([[1, 1, 1, 1], [1, 0, 1, 0], [0, 1, 0, 1]], keys.dtype)
+        stacked = (keys[:, None] * halves[:, None]).reshape(-1, *keys.shape[1:])
+        sources = _sources(stacked, xp.repeat(usable, 3, 0), tolerance).reshape(len(keys), 3, -1)
+        repeats = (sources != places[:, None]).sum(-1)
+        copied = repeats.max(1) <= 1.1 * repeats[:, 0]
+        return xp.where(copied[:, None], sources[:, 0], places)
+
+    return _if_any_match(beyond_chance, keys.real, usable, 30 * epsilon(keys))
+
+
+def linked_columns(table: Array | Streamed, mean: Array, norm: Array, neighbours: Array) -> Array:
+    """Columns that are near copies of the one before, as markers in linkage are.
+
+    `neighbours` holds those correlations. A few runs of correlated columns are factors; links are
+    many runs, or runs of discrete columns that mostly agree, with no like correlation further off.
+    """
+    xp, p = namespace(mean), mean.shape[1]
+    related = abs(neighbours) > 0.5
+    starts = related & (abs(previous(neighbours)) < 0.25)
+    suspect = (related.sum(1) >= p / 4) & (starts.sum(1) >= xp.maximum(2, related.sum(1) / 30))
+    if not may(suspect):
+        return related & False
+
+    def compare(block: Array, _: None, columns: Any) -> tuple[None, Any]:
+        block, (mean, norm) = xp.nan_to_num(block), columns
+        raw = block + mean[:, None]
+        agree = abs(raw - previous(raw, COLUMNS)) <= 1e-5 * norm[:, None] * table.shape[1] ** -0.5
+        block = block * inverse(norm)[:, None]
+        far = products(block, xp.roll(block, block.shape[COLUMNS] // 2, COLUMNS), COLUMNS)
+        return None, (agree.sum(1), far)
+
+    def decide(_: Array, fixed: Any) -> Array:
+        data, mean, norm, neighbours, starts = fixed
+        agreeing, far = sweep(data, compare, None, (mean, norm))[1]
+        many = (starts.sum(1) >= 16)[:, None] & (abs(neighbours) > 0.7)
+        links = (abs(neighbours) > 0.5) & (agreeing > 0.7 * table.shape[1]) | many
+        local = (links.sum(1) >= p / 4) & (4 * (abs(far) > 0.5).sum(1) < links.sum(1))
+        return links & local[:, None]
+
+    return where_needed(suspect, decide, related & False, (table, mean, norm, neighbours, starts))

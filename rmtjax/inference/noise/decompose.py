@@ -1,0 +1,93 @@
+"""Principal components of the whitened table, through the Gram matrix of its shorter side."""
+
+from typing import Any, NamedTuple
+
+from rmtjax._arrays import Array
+from rmtjax.inference._members import epsilon, first, matmul, namespace
+from rmtjax.inference.noise.screen import Screen
+from rmtjax.inference.noise.tables import ROWS, Streamed, long_axis, sweep
+from rmtjax.linalg import eigh
+
+
+class Gram(NamedTuple):
+    """With Y the table and u the mean's direction, Y = u means' + left diag(values)^(1/2) right'."""
+
+    values: Array  # descending
+    vectors: Array  # left or right, whichever is shorter
+    means: Array
+
+
+class Shape(NamedTuple):
+    dof: Array
+    p: Array
+    lost: Array
+
+
+def gram(table: Array | Streamed, direction: Array, *, solve: bool = True) -> Gram:
+    """Unless `solve`, only the means are worked out."""
+    xp, tall = namespace(direction), long_axis(table) == ROWS
+
+    def multiply(block: Array, direction: Array, _: None) -> tuple[Any, Any]:
+        vectors = block.mT if tall else block
+        square = matmul(vectors, vectors.conj().mT) if solve else None
+        means = matmul(direction[:, None], block)[:, 0]
+        return (None, (means, square)) if tall else (square, (means, None))
+
+    of_rows, (means, of_columns) = sweep(table, multiply, direction, None)
+    if not solve:
+        size = min(table.shape[1:])
+        nothing = xp.zeros((len(means), size, size), means.dtype)
+        return Gram(nothing[..., 0].real, nothing, means)
+    if tall:
+        square = of_columns - means[..., None] * means[:, None].conj()
+    else:
+        u = direction[..., None]
+        square = of_rows - u * matmul(u.mT, of_rows)
+        square = square - matmul(square, u) * u.mT
+    values, vectors = eigh(square)
+    return Gram(xp.maximum(values[:, ::-1], 0), vectors[..., ::-1], means)
+
+
+def nominal_shape(screen: Screen, center: bool, dof: Array) -> Shape:
+    """`dof` is the user's, or NaN."""
+    xp, p = namespace(dof), screen.columns.kept.sum(1)
+    return Shape(xp.where(xp.isnan(dof), screen.rows.kept.sum(1) - center, dof), p, 0 * p)
+
+
+def less_dependence(values: Array, shape: Shape, *, lenient: bool) -> Shape:
+    """Linear dependence shows as zero eigenvalues. Take them from the fewer of dof and p.
+
+    If `lenient`, dependence that rounding or clipping has blurred counts too: eigenvalues a
+    thousand times below the lower edge of the noise.
+    """
+    xp, (dof, p, _), eps = namespace(values), shape, epsilon(values)
+    fewer = xp.floor(xp.minimum(dof, p))
+    # Single precision has no room to spare between rounding and real noise.
+    negligible = eps * values[:, 0] * (4 * fewer**0.5 if eps < 1e-10 else 1)
+    if lenient:
+        middle = (fewer // 2).clip(0, values.shape[1] - 1).astype(int)
+        typical = xp.take_along_axis(values, middle[:, None], 1)[:, 0]
+        edge = (1 - (fewer / (xp.maximum(dof, p) + 1)) ** 0.5) ** 2
+        negligible = xp.maximum(negligible, 1e-3 * edge * typical)
+    lost = (first(fewer, values.shape[1]) & (values <= negligible[:, None])).sum(1).astype(p.dtype)
+    return Shape(dof - lost * (dof < p), p - lost * (dof >= p), lost)
+
+
+def singular_pairs(
+    block: Array, found: Gram, direction: Array, means: Array, *, tall: bool
+) -> tuple[Array, Array]:
+    """The left and right vectors over this block. Those of zero eigenvalues are zero."""
+    xp, short = namespace(block), found.vectors.conj()
+    positive = found.values > 0
+    scale = (positive * xp.where(positive, found.values, 1) ** -0.5)[:, None]
+    own = found.vectors * positive[:, None]
+    if tall:
+        left = matmul(block, short) - direction[..., None] * matmul(means[:, None], short)
+        return left * scale, own
+    return own, matmul(short.mT, block).mT * scale
+
+
+def leading(found: Gram, count: Array, width: int) -> Gram:
+    """The first `width` pairs, with zero eigenvalues past each member's `count`."""
+    values = found.values[:, :width] * first(count, width)
+    return Gram(values, found.vectors[..., :width].copy(), found.means)

@@ -1,0 +1,52 @@
+"""What was assumed of the noise, as arrays."""
+
+import enum
+from typing import NamedTuple
+
+from rmtjax._arrays import Array
+
+
+class Use(enum.IntEnum):
+    """What became of a row or column."""
+
+    KEPT = 0
+    EMPTY = 1
+    CONSTANT = 2
+    COPY = 3
+    LINKED = 4  # a near copy of the column before it, among many such runs
+
+
+class Noise(NamedTuple):
+    """Entry (i, j) has noise variance `noise_variance * (row_scale[i] * column_scale[j])**2`.
+
+    Attributes:
+        whitened: whether scales and serial correlation were fitted, as the noise was not white.
+        row_scale, column_scale: relative standard deviations, with mean square 1; zero where a
+            row or column was set aside.
+        row_correlation, column_correlation: between neighbouring rows, and columns.
+        row_use, column_use: a `Use` for each; zero is `KEPT`.
+        missing: how many entries are NaN.
+        clipped: how many outlying entries were pulled in.
+        lost_dimensions: how many were lost to linear dependence.
+        effective_length: the longer side of the white noise that has as wide a spectrum, if that
+            is clearly less than the data's; otherwise zero. It replaces `dof` or `p`.
+        signal_share: with missing values, the spectrum shows this share of each spike's excess
+            over the noise. Otherwise 1.
+        known_variance: the variance that was passed as `noise`, or NaN.
+        covariance: the matrix that was passed as `noise`, over its mean variance, or None.
+    """
+
+    whitened: Array
+    row_scale: Array
+    column_scale: Array
+    row_correlation: Array
+    column_correlation: Array
+    row_use: Array
+    column_use: Array
+    missing: Array
+    clipped: Array
+    lost_dimensions: Array
+    effective_length: Array
+    signal_share: Array
+    known_variance: Array
+    covariance: Array | None = None

@@ -1,0 +1,127 @@
+"""A first look: what is missing, and which rows and columns carry no information."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rmtjax._arrays import Array
+from rmtjax.inference._members import epsilon, inverse, matmul, may, namespace
+from rmtjax.inference.noise import copies
+from rmtjax.inference.noise.report import Use
+from rmtjax.inference.noise.tables import (
+    COLUMNS,
+    ROWS,
+    Streamed,
+    continues,
+    neighbour_products,
+    previous,
+    products,
+    sweep,
+    transformed,
+)
+
+# With fewer rows, unrelated columns are too often alike.
+LEAST_ROWS_FOR_COPIES = 5
+
+
+class Positions(NamedTuple):
+    """For each row, or each column."""
+
+    use: Array
+    kept: Array  # 1 or 0
+    follows: Array  # whether it and its predecessor are both kept
+    observed: Array  # the share of its entries; for rows, relative to the whole table's
+    source: Array  # the position that it copies, or its own
+
+
+class Screen(NamedTuple):
+    rows: Positions
+    columns: Positions
+    mean: Array
+    deviation: Array
+    multiple: Array  # of a column's source
+    missing: Array
+    finite: Array
+
+
+def screen(
+    table: Array | Streamed, weights: Array, *, center: bool, find_copies: bool
+) -> tuple[Array | Streamed, Screen]:
+    """The table less its column means, and what was found. Rows of weight zero are set aside."""
+    xp, (_, n, p), real = namespace(weights), table.shape, weights.dtype
+
+    def add_up(block: Array, *_: None) -> tuple[None, Any]:
+        total = block.sum(ROWS)
+        if not may(xp.isnan(total)):
+            return None, (total, xp.zeros(total.shape, real))
+        absent = xp.isnan(block)
+        return None, (xp.where(absent, 0, block).sum(ROWS), absent.sum(ROWS).astype(real))
+
+    total, absent = sweep(table, add_up, None, None)[1]
+    count, incomplete = n - absent, may(absent > 0)
+    mean = xp.where(xp.isfinite(total), total, 0) * inverse(count) * center
+    table = transformed(table, lambda block, _, mean: block - mean[:, None], None, mean)
+    filled = table
+    if incomplete:
+        filled = transformed(table, lambda block, *_: xp.where(xp.isnan(block), 0, block), (), ())
+
+    def spread(block: Array, *_: None) -> tuple[None, Any]:
+        return None, (block.sum(ROWS), products(block, block, COLUMNS))
+
+    total, squares = sweep(filled, spread, None, None)[1]
+    finite = xp.isfinite(squares.sum(1))
+    squares = squares - center * abs(total) ** 2 * inverse(count)  # the mean's own rounding
+    varies = finite[:, None] & (squares > count * abs(4 * epsilon(mean) * mean) ** 2)
+    norm = xp.sqrt(xp.where(varies, squares, 0))
+    column_use = xp.where(varies, Use.KEPT, xp.where(count > 0, Use.CONSTANT, Use.EMPTY))
+
+    seen = xp.ones_like(weights)
+    if incomplete:
+        seen = sweep(table, _count_observed, None, varies)[0].astype(real)
+    row_use = xp.where((seen > 0) & (weights > 0), Use.KEPT, Use.EMPTY)
+
+    row_source, column_source = (xp.arange(size) + 0 * count[:, :1].astype(int) for size in (n, p))
+    multiple = xp.ones_like(mean)
+    if find_copies and n >= LEAST_ROWS_FOR_COPIES:
+        row_keys, column_keys, neighbours = _projections(filled, norm)
+        row_source = copies.row_sources(row_keys, row_use == Use.KEPT)
+        column_source = copies.column_sources(column_keys, varies)
+        size = column_keys[..., 0] * norm
+        multiple = size * inverse(xp.take_along_axis(size, column_source, 1))
+        row_use = xp.where(row_source != xp.arange(n), Use.COPY, row_use)
+        linked = copies.linked_columns(table, mean, norm, neighbours)
+        column_use = xp.where(linked, Use.LINKED, column_use)
+        column_use = xp.where(column_source != xp.arange(p), Use.COPY, column_use)
+
+    rows = _positions(row_use, seen, row_source, continues(table, ROWS))
+    typical = (rows.kept * seen).sum(1, keepdims=True) * inverse(rows.kept.sum(1, keepdims=True))
+    rows = rows._replace(observed=seen * inverse(typical))
+    share = count * inverse((seen > 0).sum(1, keepdims=True).astype(real))
+    columns = _positions(column_use, xp.minimum(share, 1), column_source, continues(table, COLUMNS))
+    deviation = norm * inverse(xp.sqrt(count))
+    return table, Screen(rows, columns, mean, deviation, multiple, absent.sum(1), finite)
+
+
+def _count_observed(block: Array, _: None, varies: Array) -> tuple[Array, None]:
+    return (~namespace(block).isnan(block) & varies[:, None]).sum(COLUMNS), None
+
+
+def _projections(table: Array | Streamed, norm: Array) -> tuple[Array, Array, Array]:
+    """Keys for the rows and for the columns, and each column's correlation with the last."""
+    xp, (_, n, p), scale = namespace(norm), table.shape, inverse(norm)
+    halves = (np.arange(p)[:, None] + np.arange(copies.PROBES)) % 2 == 0
+    across = scale[..., None] * (n / p) ** 0.5 * (copies.probes(p) * halves)
+    down = xp.asarray(copies.probes(n), norm.dtype)
+
+    def project(block: Array, down: Array, across: Array) -> tuple[Array, Any]:
+        keys = matmul(down.mT, block).mT
+        return matmul(block, across), (keys, neighbour_products(block, COLUMNS))
+
+    row_keys, (column_keys, neighbours) = sweep(table, project, down, across)
+    return row_keys, column_keys * scale[..., None], neighbours * scale * previous(scale)
+
+
+def _positions(use: Array, observed: Array, source: Array, continuing: np.ndarray) -> Positions:
+    kept = use == Use.KEPT
+    follows = kept & previous(kept) & continuing
+    return Positions(use.astype(np.int8), kept.astype(observed.dtype), follows, observed, source)

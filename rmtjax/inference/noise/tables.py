@@ -1,0 +1,114 @@
+"""Passes over data that may be too large to hold: memory maps and sparse matrices.
+
+A table is an array `(members, n, p)`, or one member that is `Streamed` along its longer side.
+What a pass needs for each row and column comes as pytrees whose second axis is the position.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from rmtjax._arrays import Array, working_dtype
+from rmtjax.inference._members import namespace
+from rmtjax.linalg.blocks import BLOCK_ENTRIES, blocks
+
+ROWS, COLUMNS = 1, 2
+
+
+@dataclass(frozen=True)
+class Streamed:
+    shape: tuple[int, int, int]
+    dtype: np.dtype
+    read: Callable[[], Iterator[np.ndarray]]
+    block_length: int
+
+
+def host_table(data: Array) -> Array | Streamed:
+    """A few members of a stack, or one table, in double precision."""
+    (n, p), dtype = data.shape[-2:], working_dtype(data)
+    axis = -1 if n < p else -2
+    if n * p > BLOCK_ENTRIES:
+
+        def read() -> Iterator[np.ndarray]:
+            return (block.reshape(1, *block.shape[-2:]) for block in blocks(data, axis))
+
+        return Streamed((1, n, p), dtype, read, next(read()).shape[axis])
+    dense = np.asarray(data, dtype) if isinstance(data, np.ndarray) else data.toarray()
+    return dense.astype(dtype, copy=False).reshape(-1, n, p)
+
+
+def long_axis(table: Array | Streamed) -> int:
+    return COLUMNS if table.shape[ROWS] < table.shape[COLUMNS] else ROWS
+
+
+def continues(table: Array | Streamed, axis: int) -> np.ndarray:
+    """Which positions along an axis have their predecessor in the same block."""
+    streamed = isinstance(table, Streamed) and axis == long_axis(table)
+    return np.arange(table.shape[axis]) % (table.block_length if streamed else 2**62) > 0
+
+
+def _with_sides(table: Streamed, rows: Any, columns: Any) -> Iterator[tuple[slice, Any]]:
+    axis, start = long_axis(table), 0
+    for block in table.read():
+        span = slice(start, start := start + block.shape[axis])
+        part = jax.tree.map(lambda a, span=span: a[:, span], rows if axis == ROWS else columns)
+        yield span, ((block, part, columns) if axis == ROWS else (block, rows, part))
+
+
+def transformed(
+    table: Array | Streamed, function: Callable[..., Array], rows: Any, columns: Any
+) -> Array | Streamed:
+    """`function(block, rows, columns)` of each block: at once, or each time it is read."""
+    if not isinstance(table, Streamed):
+        return function(table, rows, columns)
+
+    def read() -> Iterator[np.ndarray]:
+        return (function(*arguments) for _, arguments in _with_sides(table, rows, columns))
+
+    return Streamed(table.shape, table.dtype, read, table.block_length)
+
+
+def sweep(
+    table: Array | Streamed, function: Callable[..., tuple[Any, Any]], rows: Any, columns: Any
+) -> tuple[Any, Any]:
+    """Gather `function(block, rows, columns)`, which gives sums for each row and each column."""
+    if not isinstance(table, Streamed):
+        return function(table, rows, columns)
+    axis = long_axis(table)
+    joined = summed = None
+    for span, arguments in _with_sides(table, rows, columns):
+        along, across = function(*arguments)[:: 1 if axis == ROWS else -1]
+        if span.start == 0:
+            summed = across
+            joined = jax.tree.map(
+                lambda a: np.empty((1, table.shape[axis], *a.shape[2:]), a.dtype), along
+            )
+        else:
+            summed = jax.tree.map(np.add, summed, across)
+        for whole, part in zip(jax.tree.leaves(joined), jax.tree.leaves(along), strict=True):
+            whole[:, span] = part
+    return (joined, summed) if axis == ROWS else (summed, joined)
+
+
+def previous(array: Array, axis: int = 1) -> Array:
+    """Each position's predecessor, and zero for the first."""
+    xp, before = namespace(array), (slice(None),) * axis
+    head = xp.zeros_like(array[(*before, slice(1))])
+    return xp.concatenate([head, array[(*before, slice(-1))]], axis)
+
+
+def products(a: Array, b: Array, axis: int) -> Array:
+    """The real part of sum(a conj(b)) within each row or column."""
+    if isinstance(a, jax.Array):
+        return (a * b.conj()).real.sum(ROWS + COLUMNS - axis)
+    return np.einsum("bij,bij->bi" if axis == ROWS else "bij,bij->bj", a, b.conj()).real
+
+
+def neighbour_products(block: Array, axis: int) -> Array:
+    """`products` of each row or column with the one before."""
+    xp, before = namespace(block), (slice(None),) * axis
+    sums = products(block[(*before, slice(1, None))], block[(*before, slice(-1))], axis)
+    return xp.concatenate([xp.zeros((len(sums), 1), sums.dtype), sums], 1)

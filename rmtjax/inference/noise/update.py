@@ -1,0 +1,98 @@
+"""The next noise model, from the residual of the last."""
+
+from rmtjax._arrays import Array
+from rmtjax.inference._members import dot, inverse, namespace, select
+from rmtjax.inference.noise.checks import is_serial
+from rmtjax.inference.noise.decompose import Shape
+from rmtjax.inference.noise.residual import Margin, Residual, unevenness
+from rmtjax.inference.noise.screen import Screen
+from rmtjax.inference.noise.whiten import Model, Side
+
+
+def average(values: Array, kept: Array) -> Array:
+    return dot(values, kept) * inverse(kept.sum(1))
+
+
+def clip_limit(shape: Shape) -> Array:
+    """Half the size at which one entry would pass as a component, which is (dof p)^(1/4)."""
+    xp = namespace(shape.p)
+    return xp.maximum(xp.minimum((shape.dof * shape.p) ** 0.5, shape.dof) / 4, 9) ** 0.5
+
+
+def row_variances(residual: Residual, weight: Array, kept: Array) -> Array:
+    """Each row's noise variance, pulled towards the typical one as far as chance explains it.
+
+    Rows of different scale have entries whose squares are correlated. Independent heavy tails
+    have none; scaling by those would tie skewed columns together, and invent a component.
+    """
+    xp, rows = namespace(weight), residual.rows
+    scale = inverse(weight) ** 2
+    scale = scale * inverse(average(rows.variance * scale, kept))[:, None]
+    variance = rows.variance * scale
+    plain = rows._replace(variance=variance * kept + 1 - kept)
+    total = unevenness(plain)
+    kurtosis = dot(rows.fourth * scale, scale) * inverse(dot(rows.room, rows.room))
+    shared = (total - kurtosis + 1) * inverse(total) * rows.length * inverse(rows.length - 1)
+    shared = xp.where(shared > 2 * (2 / kept.sum(1)) ** 0.5, xp.minimum(shared, 0.999), 0)[:, None]
+    typical = xp.exp(average(xp.log(xp.maximum(variance, 1e-12)), kept))
+    # The logs of short rows' variances run low by about one over their length.
+    typical = xp.minimum(typical * xp.exp(2 / rows.length), 1)
+    return shared * variance + (1 - shared) * typical[:, None]
+
+
+def updated(
+    model: Model, residual: Residual, screen: Screen, serial: Array, *, weighted: bool
+) -> tuple[Model, Array, Array]:
+    """The model, its largest change in a log variance, and its mean square change in errors."""
+    xp, kept = namespace(model.shift), screen.rows.kept
+    rows, columns = model.rows, model.columns
+    row_change = xp.ones_like(kept)
+    if not weighted:
+        variance = row_variances(residual, rows.weight, kept)
+        variance = variance * inverse(average(variance, kept))[:, None]
+        row_change = xp.where(kept > 0, variance * rows.weight**2, 1)
+        rows = rows._replace(weight=kept * variance**-0.5)
+    # The columns take the overall level, so that the whitened noise has unit variance.
+    level = residual.level * average(residual.rows.variance / row_change, kept)
+    column_change = xp.maximum(residual.columns.variance * level[:, None], 1e-4)
+    column_change = xp.where(screen.columns.kept > 0, column_change, 1)
+    columns = columns._replace(weight=columns.weight * column_change**-0.5)
+
+    largest, change = 0 * level, 0 * level
+    sides = []
+    for side, margin, factor in (
+        (rows, residual.rows, row_change * inverse(average(row_change, kept))[:, None]),
+        (columns, residual.columns, column_change),
+    ):
+        logs = xp.log(factor) * (side.weight > 0)
+        largest = xp.maximum(largest, abs(logs).max(1))
+        step = _correlation_step(side, margin) * serial
+        moved = dot(logs, logs) * inverse(margin.room.sum(1)) * margin.length / 2
+        change += moved + (step / margin.correlation_error) ** 2 / 10
+        sides.append(side._replace(correlation=(side.correlation + step).clip(-0.999, 0.999)))
+    return model._replace(rows=sides[0], columns=sides[1]), largest, change
+
+
+def _correlation_step(side: Side, margin: Margin) -> Array:
+    return select(
+        is_serial(margin) | (side.correlation != 0), margin.correlation, 0 * margin.length
+    )
+
+
+def edge_factor(residual: Residual, shape: Shape, beta: int) -> Array:
+    """How much higher the bulk's edge lies than that of white noise.
+
+    To first order it rises by (A_rows + A_columns - kurtosis + 1 - 2 / beta) / sqrt(dof p), where
+    A is the `unevenness`. That is zero for white noise, and negative once scales are fitted.
+    """
+    xp = namespace(shape.p)
+    excess = unevenness(residual.rows) + unevenness(residual.columns) - residual.kurtosis
+    rise = (excess + 1 - 2 / beta) * (residual.rows.length * residual.columns.length) ** -0.5
+    return xp.maximum(1 + rise, lowest_edge(shape, beta))
+
+
+def lowest_edge(shape: Shape, beta: int) -> Array:
+    """Equal variances in rows and columns lower it by at least this, whatever the kurtosis."""
+    xp = namespace(shape.p)
+    finite = xp.maximum(1 - 4 * inverse(xp.minimum(shape.dof, shape.p)), 0)
+    return 1 - 2 / beta * finite * inverse(shape.dof * shape.p) ** 0.5

@@ -1,0 +1,145 @@
+"""The noise model, and the data as white noise plus components.
+
+Entry (i, j) is a mean, plus components, plus noise with a scale for each row and each column
+and first-order autoregression along either.
+"""
+
+from typing import Any, NamedTuple
+
+from rmtjax._arrays import Array
+from rmtjax.inference._members import inverse, matmul, may, namespace, squared
+from rmtjax.inference.noise.screen import Positions, Screen
+from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, previous, sweep, transformed
+
+# An observed entry stands in for the missing ones by at most the inverse of these shares. Past a
+# product of about two, filling in would overshoot and never settle.
+LEAST_SHARE = {ROWS: 0.8, COLUMNS: 0.6}
+
+
+class Side(NamedTuple):
+    """The model's part for the rows, or for the columns."""
+
+    weight: Array  # one over the noise's scale; zero if set aside
+    correlation: Array  # one number a member
+    factors: Array  # the components found, in the data's units: rows' times columns' is the signal
+
+
+class Model(NamedTuple):
+    rows: Side
+    columns: Side
+    shift: Array  # of the column means, from their plain values
+    trust: Array  # how much of each component is signal
+    limit: Array  # residuals are clipped at this many standard deviations
+
+
+class _Along(NamedTuple):
+    weight: Array
+    lag: Array
+    factors: Array
+    gain: Array
+    reach: Array
+
+
+def gain(positions: Positions, axis: int) -> Array:
+    return 1 / namespace(positions.observed).maximum(positions.observed, LEAST_SHARE[axis])
+
+
+def lags(side: Side, positions: Positions) -> Array:
+    return side.correlation[:, None] * positions.follows
+
+
+def filtered(array: Array, lag: Array, axis: int = 1) -> Array:
+    """The innovations of a unit-variance autoregression along `axis`."""
+    if not may(lag != 0):
+        return array
+    lag = lag.reshape(lag.shape[:1] + (1,) * (axis - 1) + (-1,) + (1,) * (array.ndim - axis - 1))
+    return (array - lag * previous(array, axis)) * (1 - lag**2) ** -0.5
+
+
+def unfiltered(vectors: Array, lag: Array) -> Array:
+    """The inverse of `filtered`, for `(members, positions, k)`, by doubling the reach."""
+    if not may(lag != 0):
+        return vectors
+    xp, lag = namespace(vectors), lag[..., None]
+    vectors = vectors * (1 - lag**2) ** 0.5
+    for power in range((vectors.shape[1] - 1).bit_length()):
+        # The first position's lag is zero, so nothing wraps around.
+        vectors = vectors + lag * xp.roll(vectors, 2**power, 1)
+        lag = lag * xp.roll(lag, 2**power, 1)
+    return vectors
+
+
+def _sides(model: Model, screen: Screen) -> tuple[_Along, tuple[_Along, Array]]:
+    rows, columns, xp = model.rows, model.columns, namespace(model.shift)
+    # A serially correlated row carries its neighbours' noise too.
+    reach = xp.maximum(inverse(rows.weight), (rows.correlation != 0)[:, None])
+    down = _Along(
+        rows.weight,
+        lags(rows, screen.rows),
+        rows.factors * model.trust[:, None],
+        gain(screen.rows, ROWS),
+        xp.where(rows.weight > 0, reach, 1) * model.limit[:, None],
+    )
+    across = _Along(
+        columns.weight,
+        lags(columns, screen.columns),
+        columns.factors,
+        gain(screen.columns, COLUMNS),
+        xp.where(columns.weight > 0, inverse(columns.weight), 1),
+    )
+    return down, (across, model.shift)
+
+
+def _split(block: Array, down: _Along, across: _Along, shift: Array) -> tuple[Array, Array, Array]:
+    """The signal, the residual with zero for what is missing, and the residual's bound."""
+    xp = namespace(block)
+    signal = matmul(down.factors, across.factors.mT)
+    residual = block - signal
+    residual -= shift[:, None]
+    bound = down.reach[..., None] * across.reach[:, None]
+    return signal, xp.where(xp.isnan(residual), 0, residual), bound
+
+
+def whitened(table: Array | Streamed, model: Model, screen: Screen) -> Array | Streamed:
+    """The table with outliers pulled in, missing entries filled, and the noise made white.
+
+    Filling takes the fitted signal and scales the observed residuals up, which is unbiased for the
+    signal whatever the error of the fit so far.
+    """
+    xp = namespace(model.shift)
+    incomplete, clipping = may(screen.missing > 0), may(model.limit < xp.inf)
+    weighted = may(model.rows.weight != 1)
+
+    def whiten(block: Array, down: _Along, columns: Any) -> Array:
+        across, shift = columns
+        if incomplete or clipping:
+            signal, block, bound = _split(block, down, across, shift)
+            if clipping and block.dtype.kind == "c":
+                size = abs(block)
+                block = block * xp.minimum(bound * inverse(size + (size == 0)), 1)
+            elif clipping:
+                block = xp.clip(block, -bound, bound)
+            if incomplete:
+                block *= down.gain[..., None] * across.gain[:, None]
+            block += signal
+        block = filtered(block * across.weight[:, None], across.lag, COLUMNS)
+        block = filtered(block, down.lag, ROWS)
+        return block * down.weight[..., None] if weighted else block
+
+    return transformed(table, whiten, *_sides(model, screen))
+
+
+def count_clipped(table: Array | Streamed, model: Model, screen: Screen) -> Array:
+    def count(block: Array, down: _Along, columns: Any) -> tuple[None, Array]:
+        _, residual, bound = _split(block, down, *columns)
+        return None, ((abs(residual) > bound) * (down.weight > 0)[..., None]).sum(ROWS)
+
+    counts = sweep(table, count, *_sides(model, screen))[1]
+    return (counts * screen.columns.kept).sum(1)
+
+
+def mean_direction(model: Model, screen: Screen) -> tuple[Array, Array]:
+    """The unit vector that a constant column becomes, and that column's length."""
+    direction = model.rows.weight * filtered(screen.rows.kept, lags(model.rows, screen.rows))
+    length = squared(direction).sum(1) ** 0.5
+    return direction * inverse(length)[:, None], length

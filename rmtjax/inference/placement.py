@@ -1,0 +1,47 @@
+"""Where the fit runs: in NumPy wherever that is possible, since then nothing is compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from rmtjax._arrays import is_jax, is_traced, working_dtype
+
+
+def on_host_or_staged(
+    host: Callable[..., Any], staged: Callable[..., Any], *arguments: Any, **options: Any
+) -> Any:
+    """Call `host` for values in this process's memory, and `staged` for tracers and devices.
+
+    JAX arrays in give JAX arrays out, in their own precision.
+    """
+    arrays = [leaf for leaf in jax.tree.leaves(arguments) if is_jax(leaf)]
+    if arrays and (is_traced(arrays) or not _on_one_cpu(arrays)):
+        return staged(*arguments, **options)
+    with np.errstate(all="ignore"):  # a bad member is NaN, and is reported as such
+        if not arrays:
+            return host(*arguments, **options)
+        result = host(*jax.tree.map(_widened, arguments), **options)
+    floats = [array for array in arrays if array.dtype.kind not in "biu"]
+    real, (device,) = np.finfo(working_dtype(*floats or arrays)).dtype, arrays[0].devices()
+
+    def restored(leaf: Any) -> jax.Array:
+        leaf = np.asarray(leaf)
+        dtype = {"f": real, "c": np.promote_types(real, np.complex64)}.get(leaf.dtype.kind)
+        return jax.device_put(np.asarray(leaf, dtype), device)
+
+    with jax.core.eval_context():
+        return jax.tree.map(restored, result)
+
+
+def _on_one_cpu(arrays: list[jax.Array]) -> bool:
+    devices = set().union(*(array.devices() for array in arrays))
+    return len(devices) == 1 and devices.pop().platform == "cpu"
+
+
+def _widened(leaf: Any) -> Any:
+    if not is_jax(leaf):
+        return leaf
+    leaf = np.asarray(leaf)
+    return leaf if leaf.dtype.kind in "biu" else leaf.astype(working_dtype(leaf), copy=False)

@@ -1,0 +1,240 @@
+"""The answer: how many components are real, and how strong they are."""
+
+import enum
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.special import ndtri
+
+from rmtjax._arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
+from rmtjax._cache import compiled
+from rmtjax.inference import eigenvectors
+from rmtjax.inference._members import first, inverse, matmul, namespace, resized
+from rmtjax.inference.intervals import Estimate, profile_intervals
+from rmtjax.inference.noise.report import Noise
+from rmtjax.inference.noise.tables import previous
+from rmtjax.inference.placement import on_host_or_staged
+from rmtjax.inference.spiked_model import Evidence
+from rmtjax.inference.summary import Summary, summarise
+from rmtjax.linalg import Spectrum, matrix_function
+from rmtjax.linalg.blocks import as_table, blocks
+
+
+class Status(enum.IntEnum):
+    """How a fit ended. After the last two the rank is -1 and the estimates are NaN."""
+
+    OK = 0
+    CAPPED = 1  # more components were significant than `max_rank`
+    NOT_CONVERGED = 2
+    BAD_INPUT = 3
+    RANDOM_WALK = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A data frame's index and columns. They are compared by identity, as a pytree's constants."""
+
+    rows: Any
+    columns: Any
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class SpikeFit:
+    """The result of `fit_spikes`, a pytree. For a stack every field has its batch axes in front.
+
+    Past a member's rank, the spike is the noise variance, the overlap 0, the p-value 1, and the
+    component and scores zero. A fit to a `Spectrum` has no components, mean or scores.
+
+    Attributes:
+        spectrum: the eigenvalues that were fitted, after any whitening.
+        rank: how many components are real.
+        spikes: their population eigenvalues, noise included, descending.
+        noise_variance: the other population eigenvalues.
+        pvalues: entry j tests whether there are more than j components.
+        overlaps: each component's expected squared cosine with the true one.
+        components: unit vectors in the original columns, one a row, largest entry positive.
+        mean: of each column; zero if `center` was false.
+        noise: what was assumed of the noise; see `Noise`.
+        status: a `Status`.
+        alpha: the level of the tests.
+    """
+
+    spectrum: Spectrum
+    rank: Array
+    spikes: Array
+    noise_variance: Array
+    pvalues: Array
+    overlaps: Array
+    components: Array
+    mean: Array
+    noise: Noise
+    status: Array
+    scores_by_component: Array
+    alpha: float = field(metadata={"static": True})
+    labels: Labels | None = field(default=None, metadata={"static": True})
+
+    @property
+    def scores(self) -> Array:
+        """The samples' coordinates, `(n, rank)`: `mean + scores @ components` is the fitted part.
+
+        If the data were a pandas frame, so is this, with the same index.
+        """
+        self._need_data("scores")
+        return _framed(self.scores_by_component.mT, self.labels and self.labels.rows)
+
+    @property
+    def loading_errors(self) -> Array:
+        """The standard error of each entry of `components`."""
+        self._need_data("loadings")
+        return self._for_each_member(_loading_errors)
+
+    def confidence_interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The low and high ends of each spike's profile-likelihood interval."""
+        if is_traced(level) or np.ndim(level) or not 0 < level < 1:
+            raise ValueError(f"level must be a fixed number between 0 and 1, not {level!r}.")
+        return self._for_each_member(_intervals, z=float(ndtri((1 + level) / 2)))
+
+    def transform(self, X_new: ArrayLike) -> Array:
+        """Scores of new samples, on the scale of `scores`.
+
+        A component leans towards its own samples' noise, so new samples score nearer zero. That is
+        corrected here: for the training samples use `scores`. NaN means missing, and such rows are
+        placed by least squares. A data frame's columns are matched by name, and its index is kept.
+        """
+        self._need_data("components")
+        index = X_new.index if is_frame(X_new) else None
+        if index is not None and self.labels:
+            X_new = _matched(X_new, self.labels.columns)
+        if np.ndim(X_new) == 1:
+            return self.transform(as_table([X_new], "X_new"))[..., 0, :]
+        table, p = as_table(X_new, "X_new"), self.components.shape[-1]
+        if table.shape[-1] != p or table.shape[:-2] not in ((), np.shape(self.rank)):
+            raise ValueError(
+                f"X_new has shape {table.shape}, and the fit needs rows of {p} columns"
+                + (f", or a stack {np.shape(self.rank)} of such." if np.ndim(self.rank) else ".")
+            )
+        if is_jax(table) or table.shape[-2] == 0:
+            return self._transform_block(table)
+        parts = [self._transform_block(block) for block in blocks(table, -2)]
+        return _framed(namespace(parts[0]).concatenate(parts, -2), index)
+
+    def summary(
+        self, columns: Sequence[Any] | None = None, rows: Sequence[Any] | None = None
+    ) -> Summary:
+        """A table of the components, and what was found and done in plain words.
+
+        `columns` and `rows` name them; by default a data frame's labels do, or else their numbers.
+        """
+        if is_traced(self):
+            raise ValueError("A summary needs values. Return the fit from the traced function.")
+        if self.labels:
+            columns = self.labels.columns if columns is None else columns
+            rows = self.labels.rows if rows is None else rows
+        return summarise(jax.tree.map(np.asarray, self), columns, rows)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the spectrum against the fitted law."""
+        from rmtjax.plot import spectrum_fit
+
+        return spectrum_fit(self, ax=ax)
+
+    def __repr__(self) -> str:
+        names = "rank", "spikes", "noise_variance", "status"
+        return f"SpikeFit({', '.join(f'{name}={getattr(self, name)!s}' for name in names)})"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _need_data(self, what: str) -> None:
+        if self.components is None:
+            raise ValueError(f"A fit to a spectrum has no {what}. Fit the data themselves.")
+
+    def _transform_block(self, block: Array) -> Array:
+        if not is_traced(block) and block.ndim == 2 and np.isinf(block).any():
+            raise ValueError("X_new holds an infinity. Entries must be finite, or NaN if missing.")
+        xp, batch = namespace(block), np.shape(self.rank)
+        block = xp.broadcast_to(block, batch + block.shape[-2:])
+        return self._for_each_member(_transform, block.astype(working_dtype(block, self.mean)))
+
+    def _for_each_member(self, function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:
+        fit = SpikeFit(**{**vars(self), "labels": None, "scores_by_component": None})
+        return on_host_or_staged(_flat, _staged_flat, fit, *arrays, function=function, **options)
+
+
+def is_frame(data: object) -> bool:
+    return type(data).__module__.startswith("pandas") and hasattr(data, "columns")
+
+
+def _framed(scores: Array, index: Any) -> Array:
+    if index is None or is_jax(scores) or scores.ndim > 2:
+        return scores
+    import pandas  # the user has it: the index is theirs
+
+    return pandas.DataFrame(scores, index, [f"PC{j + 1}" for j in range(scores.shape[1])])
+
+
+def _matched(frame: Any, columns: Any) -> Any:
+    if frame.columns.equals(columns):
+        return frame
+    if len(absent := columns.difference(frame.columns)):
+        raise ValueError(f"X_new lacks the fitted column(s) {', '.join(map(repr, absent[:10]))}.")
+    return frame[columns]
+
+
+def _flat(*arguments: Any, function: Callable[..., Any], **options: Any) -> Any:
+    """Call `function` with the batch axes made one."""
+    batch = np.shape(arguments[0].rank)
+    arguments = jax.tree.map(
+        lambda a: namespace(a).reshape(a, (math.prod(batch), *np.shape(a)[len(batch) :])), arguments
+    )
+    return jax.tree.map(lambda a: a.reshape(batch + a.shape[1:]), function(*arguments, **options))
+
+
+_staged_flat = compiled(_flat)
+
+
+def _excess(fit: SpikeFit) -> Array:
+    """Each spike over the noise, less 1, as the spectrum shows it."""
+    return (fit.spikes / fit.noise_variance[:, None] - 1) * fit.noise.signal_share[:, None]
+
+
+def _intervals(fit: SpikeFit, *, z: float) -> tuple[Array, Array]:
+    spectrum, variance, share = fit.spectrum, fit.noise_variance, fit.noise.signal_share[:, None]
+    evidence = Evidence(
+        spectrum.eigenvalues, spectrum.dof, spectrum.p, fit.rank, fit.noise.known_variance
+    )
+    size = min(fit.spikes.shape[1], spectrum.eigenvalues.shape[1] - 1)
+    spikes = variance[:, None] * (1 + _excess(fit)[:, :size])
+    ends = profile_intervals(Estimate(evidence, spikes, variance, z + 0 * variance), spectrum.beta)
+    low, high = (resized(end - variance[:, None], fit.spikes.shape[1]) / share for end in ends)
+    return variance[:, None] + low, variance[:, None] + high
+
+
+def _loading_errors(fit: SpikeFit) -> Array:
+    dof, p = fit.spectrum.dof, fit.spectrum.p
+    return eigenvectors.loading_errors(
+        fit.components, fit.noise.column_scale, _excess(fit), fit.rank, dof, p
+    )
+
+
+def _transform(fit: SpikeFit, table: Array) -> Array:
+    xp, noise, size = namespace(table), fit.noise, fit.spikes.shape[1]
+    rows, components = table - fit.mean[:, None], fit.components
+    if noise.covariance is not None:
+        whitener = inverse_root(noise.covariance).conj()
+        rows, components = matmul(rows, whitener), matmul(components, whitener)
+    kept = noise.column_scale > 0
+    lag = noise.column_correlation[:, None] * (kept & previous(kept))
+    scores = eigenvectors.least_squares(rows, components, inverse(noise.column_scale), lag)
+    sample = resized(fit.spectrum.eigenvalues, size) / fit.noise_variance[:, None]
+    shrinkage = eigenvectors.shrinkage(sample, _excess(fit), fit.spectrum.gamma)
+    return scores / xp.where(first(fit.rank, size), shrinkage, 1)[:, None]
+
+
+inverse_root = functools.partial(matrix_function, f=jax.lax.rsqrt)

@@ -1,0 +1,117 @@
+"""The integral over a spike's unknown direction: log E exp(-sum of x[i] |u[i]|^2).
+
+u is uniform on a sphere. Beside one coordinate with x = 0, there are `half[i] / own` with the
+value x[i] >= 0, where `own` is beta / 2. With H = own + sum(half), the mean is
+
+    Gamma(H) / (2 pi i) * integral of exp(z) z^-own prod (z + x[i])^-half[i] dz.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import gammaln
+
+from rmtjax._arrays import Array
+from rmtjax.inference._members import dot, namespace
+
+SADDLE_STEPS = 4
+NODES, NODE_SPACING = 48, 0.11
+
+
+def saddle_point(x: Array, half: Array, own: float) -> Array:
+    """The z > 0 with own / z + sum(half / (z + x)) = 1.
+
+    Each step replaces the sum by the single pole that matches it and its slope.
+    """
+    xp = namespace(x)
+    total = half.sum(-1)
+    z = own + xp.maximum(total - dot(half, x) / total, 0)
+    for _ in range(SADDLE_STEPS):
+        y = z[..., None] / (z[..., None] + x)
+        weighted = half * y
+        height = weighted.sum(-1)
+        ratio = height / dot(weighted, y)
+        pole = z * (ratio - 1)
+        middle = (own + height * ratio - pole) / 2
+        root = abs(middle) + xp.sqrt(xp.maximum(middle**2 + own * pole, 0))
+        z = xp.where(middle > 0, root, own * pole / root)
+    return z
+
+
+def _peak(z: Array, x: Array, half: Array, own: float) -> tuple[Array, Array]:
+    """H, and the log of the integrand at z less its value when x = 0."""
+    xp = namespace(x)
+    total = own + half.sum(-1)
+    logs = xp.log((z[..., None] + x) / total[..., None])
+    return total, z - total - own * xp.log(z / total) - dot(half, logs)
+
+
+def saddle_expansion(x: Array, half: Array, own: float) -> tuple[Array, Array, Array]:
+    """The log integral, and its first two derivatives in the log of a factor on all of x.
+
+    The expansion is that of Kume and Wood (2005), with the last term scaled to be exact for a
+    strong spike. Up to a constant it is within 0.02 of `log_sphere_integral`, at a small part
+    of the cost.
+    """
+    xp = namespace(x)
+    z = saddle_point(x, half, own)
+    total, peak = _peak(z, x, half, own)
+    y = z[..., None] / (z[..., None] + x)
+    power = half * y
+    peak_slope = -dot(power, x) / z
+    power = power * y
+    second = own + power.sum(-1)
+    peak_bend = -dot(power, x) / second
+    # With S(k) = sum of half / (z + x)^k, these are S(k + 2) / S(2)^(k + 1).
+    ratios = []
+    for k in range(1, 5):
+        power = power * y
+        ratios.append((own + power.sum(-1)) / second * (z / second) ** k)
+    a, b, c, d = ratios
+    da, db, dc = 3 * b + a - 4 * a * a, 4 * c + 2 * b - 6 * a * b, 5 * d + 3 * c - 8 * a * c
+    dda, ddb = 3 * db + da - 8 * a * da, 4 * dc + 2 * db - 6 * (a * db + b * da)
+
+    curvature, growth = second / z**2, 2 * (a - 1)
+    stirling = math.lgamma(own) - (own - 0.5) * math.log(own) + own - math.log(2 * math.pi) / 2
+    weight = 12 * own * stirling * curvature
+    term = weight * (3 / 4 * b - 5 / 6 * a * a)
+    inner = weight * (3 / 4 * db - 5 / 3 * a * da)
+    slope = growth * term + inner
+    bend = 2 * da * term + growth * (slope + inner)
+    bend = bend + weight * (3 / 4 * ddb - 5 / 3 * (da * da + a * dda))
+    value = peak - xp.log(curvature * total) / 2 + term
+    return value, peak_slope + 1 - a + slope, peak_bend - da + bend
+
+
+def log_sphere_integral(x: Array, half: Array, own: float) -> Array:
+    """By the trapezoid rule on a hyperbola through the saddle point, to about 1e-9.
+
+    The hyperbola leaves at 112.5 degrees, midway in the sector where every factor decays.
+    """
+    z = jax.lax.stop_gradient(saddle_point(x, half, own))  # any path gives the same integral
+    total, peak = _peak(z, x, half, own)
+    x = jnp.concatenate([jnp.zeros_like(x[..., :1]), x], -1)
+    half = jnp.concatenate([jnp.full_like(x[..., :1], own), half], -1)
+    inverse = 1 / (z[..., None] + x)
+    width = jax.lax.stop_gradient(dot(half, inverse**2) ** -0.5)[..., None]
+
+    t, lean = NODE_SPACING * (np.arange(NODES) + 0.5), np.tan(np.pi / 8)
+    left, up, left_rate, up_rate = (
+        width * part.astype(x.dtype)
+        for part in (lean * (1 - np.cosh(t)), np.sinh(t), -lean * np.sinh(t), np.cosh(t))
+    )
+    re, im = (part[..., None] * inverse[..., None, :] for part in (left, up))
+    size = left - dot(half[..., None, :], jnp.log1p(re * (2 + re) + im * im)) / 2
+    angle = up - dot(half[..., None, :], jnp.arctan2(im, 1 + re))
+    area = dot(jnp.exp(size), up_rate * jnp.cos(angle) + left_rate * jnp.sin(angle))
+    gaussian = NODE_SPACING * (2 / math.pi / total) ** 0.5
+    return peak + stirling_remainder(total) + jnp.log(gaussian * area)
+
+
+def stirling_remainder(x: Array) -> Array:
+    """log Gamma(x) - (x - 1/2) log x + x - log(2 pi) / 2, without the cancellation."""
+    direct = gammaln(x) - (x - 0.5) * jnp.log(x) + x - math.log(2 * math.pi) / 2
+    series = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / 1680 / x**2) / x**2) / x**2) / x
+    return jnp.where(x < 15, direct, series)

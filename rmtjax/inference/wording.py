@@ -1,0 +1,131 @@
+"""What a fit found and did, in plain words."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rmtjax.inference._members import inverse
+from rmtjax.inference.noise.report import Use
+
+if TYPE_CHECKING:
+    from rmtjax.inference.result import SpikeFit
+
+NAMES_SHOWN = 25
+# A spike whose p-value is within this factor of alpha owes much of its size to luck.
+BARELY = 100
+REASONS = {
+    Use.EMPTY: "empty",
+    Use.CONSTANT: "constant",
+    Use.COPY: "copies of others",
+    Use.LINKED: "near copies of their neighbours",
+}
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+class Names:
+    """The user's labels for rows and columns, or their numbers from zero."""
+
+    def __init__(self, fit: "SpikeFit", columns: Sequence[Any] | None, rows: Sequence[Any] | None):
+        self.labels = {"column": columns, "row": rows}
+        for (side, labels), use in zip(
+            self.labels.items(), (fit.noise.column_use, fit.noise.row_use), strict=True
+        ):
+            if labels is not None and use is not None and len(labels) != len(use):
+                raise ValueError(f"There are {plural(len(use), side)}, but {len(labels)} names.")
+
+    def of(self, side: str, places: Sequence[int] | np.ndarray) -> str:
+        labels = self.labels[side]
+        shown = [str(i if labels is None else labels[i]) for i in places[:NAMES_SHOWN]]
+        # Control characters would reach the terminal.
+        shown = [name if name.isprintable() else repr(name) for name in shown]
+        more = len(places) - len(shown)
+        return ", ".join(shown) + (f" and {more:,} more" if more else "")
+
+
+def describe_noise(fit: "SpikeFit", names: Names) -> list[str]:
+    noise, sentences = fit.noise, []
+    if noise.whitened:
+        sentences.append(_whitening(fit))
+    elif np.isfinite(noise.known_variance):
+        sentences.append("The noise's variance was given, not estimated.")
+    else:
+        sentences.append("The noise was taken as white: independent, with one variance.")
+    if noise.missing:
+        share = noise.missing / noise.row_use.size / noise.column_use.size
+        sentences.append(
+            f"{plural(int(noise.missing), 'value')} ({100 * share:.2g}%) missing; "
+            "the fit uses the rest."
+        )
+    for side, uses in ("column", noise.column_use), ("row", noise.row_use):
+        for use, reason in REASONS.items():
+            if len(places := np.flatnonzero(uses == use)):
+                count = plural(len(places), side)
+                sentences.append(f"{count} set aside as {reason}: {names.of(side, places)}.")
+    if noise.lost_dimensions:
+        sentences.append(
+            f"{plural(int(noise.lost_dimensions), 'dimension')} lost to linear dependence among "
+            "the columns or rows (as when shares sum to one, or means were subtracted)."
+        )
+    if noise.effective_length:
+        name = "dof" if noise.effective_length == fit.spectrum.dof else "p"
+        sentences.append(
+            f"The effective {name}, {noise.effective_length:.4g}, was estimated from the spread "
+            "of the noise's eigenvalues."
+        )
+    return sentences
+
+
+def _whitening(fit: "SpikeFit") -> str:
+    noise, found = fit.noise, []
+    for side, scale in ("columns", noise.column_scale), ("rows", noise.row_scale):
+        low, high = scale[scale > 0].min(), scale.max()
+        if high > 1.01 * low:
+            found.append(
+                f"{side} were rescaled (the noisiest is {high / low:.3g} times the quietest)"
+            )
+    for side, value in ("rows", noise.row_correlation), ("columns", noise.column_correlation):
+        if value:
+            found.append(f"a correlation of {value:.2f} between neighbouring {side} was removed")
+    if noise.clipped:
+        found.append(f"{plural(int(noise.clipped), 'outlying value')} pulled in")
+    return (
+        f"The noise was not white, and was whitened: {'; '.join(found) or 'little changed'}. "
+        "Eigenvalues and spikes describe the whitened data."
+    )
+
+
+def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[str]]:
+    """A note for each component, and sentences that explain the notes and the table."""
+    rank, notes, sentences = int(fit.rank), [], []
+    pvalues = fit.pvalues[:rank]
+    barely = (fit.alpha / BARELY < pvalues) & (pvalues < fit.alpha)
+    for j in range(rank):
+        marks = ["barely significant"] * int(barely[j])
+        marks += ["not significant"] * int(pvalues[j] >= fit.alpha)
+        if fit.components is not None:
+            weight = abs(fit.components[j] * inverse(fit.noise.column_scale)) ** 2
+            # Noise blurs a component, so compare with the part of it that is real.
+            real = min(0.9, max(0.8 * fit.overlaps[j], 0.3) if len(weight) >= 10 else 1)
+            if weight.max() > real * weight.sum() and np.sort(weight)[-2] < weight.max() / 5:
+                marks.append(f"column {names.of('column', [weight.argmax()])} alone")
+        notes.append("; ".join(marks))
+    if barely.any():
+        sentences.append(
+            "A barely significant spike is probably overestimated, and its interval too high: "
+            "it was picked for being large."
+        )
+    if fit.status == 1:
+        sentences.append("More components are significant than max_rank allows.")
+    if fit.status == 2:
+        sentences.append("The optimiser did not converge: do not rely on the spikes.")
+    if rank:
+        sentences.append(
+            "With many rows even small components are significant. Judge size by the share of "
+            "variance, and reliability by the overlap: the expected squared cosine with the true "
+            "component."
+        )
+    return notes, sentences
