@@ -4,6 +4,7 @@ python -m benchmarks.simulate [speed] [growth]. Slow peers are timed on fewer dr
 """
 
 import importlib.util
+import os
 import resource
 import sys
 import time
@@ -87,6 +88,7 @@ def growth():
 
 
 if __name__ == "__main__":
+    os.environ["TQDM_DISABLE"] = "1"  # beta-ensembles draws a bar
     jax.config.update("jax_enable_x64", True)
     for part in (growth, speed):
         if part.__name__ in sys.argv or len(sys.argv) == 1:

@@ -39,8 +39,8 @@ def by_bisection(columns: Array, top: int) -> Array:
         (columns[:, d:].conj() * padded[d : d + rows, : height - d]).sum(1) for d in range(height)
     ]
     band = jnp.stack(diagonals, 1)[:, :, None]
-    bound = lax.stop_gradient(2 * abs(band).sum(1).max(0))  # Gershgorin's, loosely
-    bound = bound + lax.stop_gradient(abs(band[:, 1:]).max(0).sum(0))
+    sizes = lax.stop_gradient(abs(band))
+    bound = 2 * sizes.max(0).sum(0)  # Gershgorin's, loosely
     band = band / bound
     wanted = jnp.arange(top, dtype=bound.dtype)[:, None]
 
@@ -71,20 +71,17 @@ def _fold_pivots(fold: Array, initial: float, band: Array, shift: Array) -> Arra
     width, floor = band.shape[1] - 1, jnp.finfo(shift.dtype).eps ** 1.5
 
     def eliminate(state: tuple[Array, Array], row: Array) -> tuple[Array, None]:
-        # `window` is the Schur complement on the next `width` rows, its upper triangle by rows.
+        # The upper triangle of `window` is the Schur complement on the next `width` rows.
         window, folded = state
-        window = [[row[0] - shift, *row[1:]], *window]
-        pivot = window[-1][0].real
+        row = jnp.broadcast_to(row, (width + 1, *shift.shape))
+        pivot = window[-1, -1].real
         pivot = pivot + lax.stop_gradient(jnp.where(abs(pivot) < floor, -2 * floor, 0))
-        last = [line[-1] for line in window[:-1]]
-        ratios = [entry.conj() / pivot for entry in last]
-        window = [
-            [window[i][j - i] - last[i] * ratios[j] for j in range(i, width)] for i in range(width)
-        ]
-        return (window, fold(folded, pivot)), None
+        column = jnp.concatenate([row[-1:], window[:-1, -1]])
+        kept = jnp.pad(window[:-1, :-1], [(0, 0), (1, 0), (0, 0), (0, 0)])
+        window = jnp.concatenate([jnp.concatenate([row[:1] - shift, row[1:-1]])[None], kept])
+        return (window - column[:, None] * (column.conj() / pivot), fold(folded, pivot)), None
 
-    # Uncoupled rows with a pivot of -1 come before the last row and after the first.
-    zero = jnp.zeros(shift.shape, band.dtype)
-    window = [[zero - (j == i) for j in range(i, width)] for i in range(width)]
+    # Uncoupled rows with negative pivots come before the last row and after the first.
+    window = jnp.zeros_like(shift, band.dtype) - jnp.eye(width, dtype=band.dtype)[..., None, None]
     band = jnp.concatenate([jnp.zeros_like(band[:1]).at[:, 0].set(-1).repeat(width, 0), band])
     return lax.scan(eliminate, (window, jnp.full_like(shift, initial)), band, reverse=True)[0][1]

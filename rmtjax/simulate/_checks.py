@@ -12,7 +12,7 @@ from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, is_jax, is_t
 def as_key(key: Any) -> Array:
     """One typed JAX key, from a key of either kind or a seed."""
     if isinstance(key, int | np.integer) and 0 <= int(key) < 2**64:
-        words = np.array(divmod(int(key), 2**32), np.uint32)
+        words: Array = np.array(divmod(int(key), 2**32), np.uint32)
         return jax.random.wrap_key_data(words, impl="threefry2x32")
     if isinstance(key, jax.Array):
         if key.dtype == np.uint32 and key.ndim == 1:

@@ -86,7 +86,8 @@ def _mesh(key: Array, parameters: Any, draws: int) -> Any:
     if not mesh.empty:
         return None if mesh.manual_axes else mesh
     arrays = [leaf for leaf in jax.tree.leaves((key, parameters)) if is_jax(leaf)]
-    if is_traced(arrays) or jax.config.jax_default_device or any(a.committed for a in arrays):
+    chosen = jax.default_device.value
+    if is_traced(arrays) or chosen or any(a.committed for a in arrays):
         return None
     devices = jax.devices()
     return (
@@ -131,7 +132,7 @@ def _draw_chunks(
             return some(firsts, *rest)[: draws // mesh.size]
         return lax.all_gather(some(firsts, *rest), mesh.axis_names, tiled=True)[:draws]
 
-    specs = {"in_specs": (split, whole, whole), "out_specs": split if even else whole}
+    specs: Any = {"in_specs": (split, whole, whole), "out_specs": split if even else whole}
     return jax.shard_map(local, mesh=mesh, check_vma=False, **specs)(firsts, key, parameters)
 
 

@@ -104,7 +104,7 @@ def half_normal_quantile(tail: Array) -> Array:
 
 
 @functools.cache
-def _quantile_fit(degree: int) -> tuple[list[float], list[float]]:
+def _quantile_fit(degree: int) -> tuple[list[Array], list[float]]:
     """z - r, where exp(-r^2 / 2) is the tail beyond z, is smooth in 1 / (r + 2)."""
     from scipy.special import ndtri_exp
 

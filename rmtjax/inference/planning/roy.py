@@ -7,12 +7,10 @@ import numpy as np
 from jax.scipy.special import ndtr
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.inference.planning._effects import power_over
+from rmtjax.inference.planning._effects import Effect
 from rmtjax.inference.planning._hurdles import as_design, for_each_design, jacobi_hurdles
-from rmtjax.simulate._random import polynomial
-from rmtjax.simulate.chi import quantile_coefficients
 
-NODES = 32
+NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 
 
 def manova_power(
@@ -28,12 +26,12 @@ def manova_power(
     over the rows of m' inv(Sigma) m, where m is the row's mean less the grand mean (Johnstone and
     Nadler 2017). Accuracy, broadcasting and derivatives are as in `power`.
 
-    >>> print(f"{manova_power(20, p=5, dof1=2, dof2=57):.1f}")
-    0.8
+    >>> print(f"{manova_power(20, p=5, dof1=2, dof2=57):.2f}")
+    0.86
     """
     hurdles = for_each_design(jacobi_hurdles, p=p, dof1=dof1, dof2=dof2, alpha=alpha)
-    options = {"name": "noncentrality", "null": 0, "limits": (0, math.inf)}
-    return power_over(hurdles, _miss_means, dof2, alpha, effect=noncentrality, **options)
+    effect = Effect("noncentrality", low=0, null=0, high=math.inf, miss=_miss_means)
+    return effect.power(noncentrality, hurdles, (), alpha)
 
 
 def cca_power(
@@ -44,15 +42,15 @@ def cca_power(
     The population has one non-zero `correlation` r, and `dof` is n - 1 after centring. Given one
     set of variables this is `manova_power`, with noncentrality chi2(dof) r^2 / (1 - r^2).
 
-    >>> print(f"{cca_power(0.5, p=4, q=6, dof=99):.1f}")
-    0.9
+    >>> print(f"{cca_power(0.5, p=4, q=6, dof=99):.2f}")
+    0.94
     """
     p, q, dof = as_design(p=p, q=q, dof=dof)
     if np.any(p + q > dof):
         raise ValueError("p + q exceeds dof, so the top correlation is always 1. Plan for more.")
     hurdles = for_each_design(jacobi_hurdles, p=p, q=q, dof=dof - q, alpha=alpha)
-    options = {"name": "correlation", "null": 0, "limits": (0, 1)}
-    return power_over(hurdles, _miss_correlation, dof, alpha, effect=correlation, **options)
+    effect = Effect("correlation", low=0, null=0, high=1, miss=_miss_correlation)
+    return effect.power(correlation, hurdles, _chi_square_nodes(dof), alpha)
 
 
 def _miss_means(hurdles: Array, noncentrality: Array, _: Array = None) -> Array:
@@ -61,8 +59,13 @@ def _miss_means(hurdles: Array, noncentrality: Array, _: Array = None) -> Array:
     return ndtr(bound - mean) - ndtr(-bound - mean)
 
 
-def _miss_correlation(hurdles: Array, correlation: Array, dof: Array) -> Array:
-    nodes, weights = (part.astype(dof.dtype) for part in np.polynomial.hermite_e.hermegauss(NODES))
-    chi = polynomial(quantile_coefficients(dof[..., None], terms=4), nodes)
-    noncentrality = (correlation**2 / (1 - correlation**2))[..., None] * chi**2
-    return (_miss_means(hurdles[..., None], noncentrality) * (weights / weights.sum())).sum(-1)
+def _miss_correlation(hurdles: Array, correlation: Array, chi_squares: Array) -> Array:
+    noncentrality = (correlation**2 / (1 - correlation**2))[..., None] * chi_squares
+    weights = (WEIGHTS / WEIGHTS.sum()).astype(hurdles.dtype)
+    return (_miss_means(hurdles[..., None], noncentrality) * weights).sum(-1)
+
+
+def _chi_square_nodes(dof: np.ndarray) -> np.ndarray:
+    from scipy import special
+
+    return special.chdtri(dof[..., None], special.ndtr(NODES))

@@ -8,7 +8,7 @@ import numpy as np
 from jax.scipy.special import gammainc, ndtr
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
-from rmtjax.inference.planning._effects import power_over
+from rmtjax.inference.planning._effects import Effect
 from rmtjax.inference.planning._hurdles import as_design, for_each_design, wishart_hurdles
 
 # From here Wilson and Hilferty's cube root gives the chi-square cdf within 1e-4.
@@ -25,15 +25,16 @@ def power(spike: ArrayLike, dof: ArrayLike, p: ArrayLike, alpha: ArrayLike = 0.0
     one argument that may be traced.
 
     >>> print(f"{power(spike=3, dof=10, p=10):.2f}")
-    0.46
+    0.47
     """
     hurdles = for_each_design(wishart_hurdles, dof=dof, p=p, alpha=alpha)
-    options = {"name": "spike", "effect": spike, "null": 1, "limits": (0, math.inf)}
-    return power_over(hurdles, _miss, dof, alpha, **options)
+    effect = Effect("spike", low=0, null=1, high=math.inf, miss=_miss)
+    return effect.power(spike, hurdles, np.asarray(dof)[..., None], alpha)
 
 
 def _miss(hurdles: Array, spike: Array, dof: Array) -> Array:
     """P(spike chi2(dof) < hurdle)."""
+    dof = dof[..., 0]
     ratio = hurdles / dof / jnp.maximum(spike, 1e-10)
     few, variance = dof < LEAST_DOF_FOR_CUBE_ROOT, 2 / (9 * dof)
     exact = gammainc(jnp.where(few, dof / 2, 1), jnp.where(few, ratio * dof / 2, 1))
@@ -75,6 +76,7 @@ def sample_size(
 
 def _least_dof(spike: float, target: float, p: float, alpha: float) -> float:
     from scipy.optimize import brentq
+    from scipy.special import ndtri
 
     if not (0 < spike < math.inf and 0 < target <= 1):
         return math.nan
@@ -83,7 +85,8 @@ def _least_dof(spike: float, target: float, p: float, alpha: float) -> float:
 
     @functools.cache
     def excess(dof: int) -> float:
-        return power(spike, dof, p, alpha) - target if dof else -target
+        reached = power(spike, dof, p, alpha) if dof else 0
+        return np.clip(ndtri(reached) - ndtri(target), -10, 10)  # nearly linear, for the search
 
     low = high = min(math.ceil((p**0.5 + 3) ** 2 / (spike - 1) ** 2), LARGEST_SAMPLE)
     while excess(low) >= 0:
