@@ -2,7 +2,8 @@
 
 import math
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,7 @@ from rmtjax._arrays import Array, ArrayLike, as_numbers, working_dtype
 
 BLOCK_ENTRIES = 2**22
 # A stack is cut finer, so that a piece stays in the processor's cache between passes.
-STACK_ENTRIES = 2**18
+STACK_ENTRIES = 2**20
 
 
 def as_table(data: ArrayLike, name: str = "X") -> Array:
@@ -37,7 +38,8 @@ def blocks(table: Array, axis: int) -> Iterator[np.ndarray]:
             block = (table[span] if axis == -2 else table[:, span]).toarray()
             yield block.astype(working_dtype(block), copy=False)
         else:
-            yield _copy(table[..., span, :] if axis == -2 else table[..., span])
+            view = table[..., span, :] if axis == -2 else table[..., span]
+            yield _copy(view, np.empty_like(view, working_dtype(view), subok=False))
 
 
 def pieces(stack: Array) -> Iterator[tuple[tuple[int | slice, ...], Array]]:
@@ -53,12 +55,45 @@ def pieces(stack: Array) -> Iterator[tuple[tuple[int | slice, ...], Array]]:
             yield from (((start, *index), piece) for index, piece in pieces(stack[start]))
 
 
-def _copy(view: np.ndarray) -> np.ndarray:
+def fits_a_kernel(table: Array, dtype: np.dtype) -> bool:
+    """Can each table be read whole, where it lies or from a copy no larger than a block?"""
+    small = math.prod(table.shape[-2:]) <= BLOCK_ENTRIES
+    return not sparse.issparse(table) and (small or _is_ready(table, dtype))
+
+
+def _is_ready(stack: np.ndarray, dtype: np.dtype) -> bool:
+    return stack.dtype == dtype and stack.flags.c_contiguous and _shared_mapping(stack) is None
+
+
+def map_pieces(
+    function: Callable[..., Sequence[np.ndarray]], stacks: Sequence[np.ndarray], dtype: np.dtype
+) -> Sequence[np.ndarray]:
+    """Apply a function of row-major stacks of `dtype` to any stacks, never copying them whole."""
+    if all(_is_ready(stack, dtype) for stack in stacks):
+        return function(*stacks)
+
+    def solve(index: Any) -> Sequence[np.ndarray]:
+        views = [stack[index] for stack in stacks]
+        return function(*(_copy(view, np.empty(view.shape, dtype)) for view in views))
+
+    if stacks[0].size <= STACK_ENTRIES:
+        return solve(...)
+    batch = stacks[0].shape[:-2]
+    results: list[np.ndarray] = []
+    for index, piece in pieces(stacks[0]):
+        parts = solve(index)
+        results = results or [np.empty(batch + x.shape[piece.ndim - 2 :], x.dtype) for x in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[index] = part
+    return results
+
+
+def _copy(view: np.ndarray, copy: np.ndarray) -> np.ndarray:
     """Copy, and hand a mapped file's pages back as they are read: they count as our memory."""
     mapping = _shared_mapping(view)
     if mapping is None:
-        return view.astype(working_dtype(view))
-    copy = np.empty_like(view, working_dtype(view), subok=False)
+        copy[...] = view
+        return copy
     # The system maps more than is touched, so go by the span in the file and not by the size.
     axis = int(np.argmax(np.abs(view.strides) * (np.array(view.shape) > 1)))
     step = max(1, 16 * BLOCK_ENTRIES // max(1, abs(view.strides[axis])))

@@ -1,11 +1,14 @@
 """Eigenvalues and eigenvectors of JAX arrays, with derivatives that stay finite at ties."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
 from rmtjax._arrays import Array, matmul
 from rmtjax.linalg import dispatch
 from rmtjax.linalg.hermitian import adjoint, hermitian_part, unit_scale
+from rmtjax.linalg.moments import staged_moments
 
 
 @jax.custom_jvp
@@ -31,6 +34,22 @@ def _eigenpairs_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arra
     change = in_basis(vectors, tangents[0])
     tied = abs(gaps(values)) <= rounding_error(values)[..., None]
     return (values, vectors), perturb(values, vectors, change, tied)
+
+
+def gram_eigenvalues(tables: Array, center: bool, of_rows: bool) -> Array:
+    """Eigenvalues of `staged_moments`, in one kernel where no derivative is taken."""
+
+    def in_two_steps(tables: Array) -> Array:
+        return eigenvalues(staged_moments(tables, center=center, of_rows=of_rows))
+
+    @jax.custom_jvp
+    def fused(tables: Array) -> Array:
+        options = {"center": center, "of_rows": of_rows}
+        return dispatch.gram_eigvalsh(tables, batch_ndim=tables.ndim - 2, **options)[0]
+
+    fused.defjvp(functools.partial(jax.jvp, in_two_steps))
+    is_split = any(jax.typeof(tables).sharding.spec[-2:])
+    return in_two_steps(tables) if is_split else fused(tables)
 
 
 def in_basis(vectors: Array, change: Array) -> Array:

@@ -1,7 +1,11 @@
 """Which solver serves which platform. Nothing here has a derivative."""
 
+from collections.abc import Sequence
+
+from rmtjax._arrays import Array
 from rmtjax.linalg import cpu, gpu, portable
 from rmtjax.linalg.hermitian import real_dtype
+from rmtjax.linalg.moments import staged_moments
 from rmtjax.linalg.routine import Member, routine
 
 
@@ -19,4 +23,25 @@ tridiagonal_eigvalsh = routine(
     cpu=cpu.tridiagonal_eigvalsh,
     cuda=gpu.tridiagonal_eigvalsh,
     default=portable.tridiagonal_eigvalsh,
+)
+
+
+def _through_moments(tables: Array, *, center: bool, of_rows: bool) -> Sequence[Array]:
+    moments = staged_moments(tables, center=center, of_rows=of_rows)
+    return eigh(moments, batch_ndim=moments.ndim - 2, vectors=False)
+
+
+def _gram_eigvalsh_on_cpu(tables: Array, *, center: bool, of_rows: bool) -> Sequence[Array]:
+    # A single table may be sharded by rows, and XLA's product then needs no gather.
+    fused = tables.ndim > 2 and cpu.suits_gram(tables.shape, tables.dtype, of_rows)
+    return (cpu.gram_eigvalsh if fused else _through_moments)(
+        tables, center=center, of_rows=of_rows
+    )
+
+
+gram_eigvalsh = routine(
+    "rmtjax_gram_eigvalsh",
+    lambda table, center, of_rows: [((table[0][-1 - of_rows],), real_dtype(table[1]))],
+    cpu=_gram_eigvalsh_on_cpu,
+    default=_through_moments,
 )

@@ -1,5 +1,6 @@
 """Eigenvalues and eigenvectors of stacks of Hermitian matrices."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from rmtjax._arrays import Array, ArrayLike, host_arithmetic, is_jax, to_numpy, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.linalg import cpu
+from rmtjax.linalg.blocks import map_pieces
 from rmtjax.linalg.derivatives import eigenpairs, eigenvalues
 from rmtjax.linalg.generalized import generalized_eigh
 from rmtjax.linalg.hermitian import as_square, failed_alone, raise_if_unsound
@@ -61,17 +63,19 @@ def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> list[Array]:
         named["B"] = as_square(B, "B")
         _check_pair(*named.values())
     dtype = solver_dtype(*named.values())
-    matrices = [matrix.astype(dtype, copy=False) for matrix in named.values()]
+    matrices = list(named.values())
     if is_jax(matrices):
-        results = _staged(*matrices, vectors=vectors)
+        results = _staged(*(m.astype(dtype, copy=False) for m in matrices), vectors=vectors)
     elif B is None:
-        results = cpu.host_eigh(*matrices, vectors=vectors)
+        results = map_pieces(functools.partial(cpu.host_eigh, vectors=vectors), matrices, dtype)
     else:
         with host_arithmetic():
-            results = to_numpy(_staged(*matrices, vectors=vectors))
+            results = to_numpy(
+                _staged(*(m.astype(dtype, copy=False) for m in matrices), vectors=vectors)
+            )
     if failed_alone(results[0], 1):
         for name, matrix in zip(named, matrices, strict=True):
-            raise_if_unsound(matrix, name)
+            raise_if_unsound(matrix.astype(dtype), name)
         raise ValueError("B is not positive definite. Drop collinear variables, or add a ridge.")
     return results
 

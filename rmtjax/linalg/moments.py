@@ -7,7 +7,8 @@ import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, is_jax, matmul, working_dtype
 from rmtjax._cache import compiled
-from rmtjax.linalg.blocks import as_table, blocks, pieces
+from rmtjax.linalg import cpu
+from rmtjax.linalg.blocks import as_table, blocks, fits_a_kernel, map_pieces, pieces
 from rmtjax.linalg.hermitian import adjoint, failed_alone, hermitian_part
 
 
@@ -26,6 +27,9 @@ def covariance(X: ArrayLike, center: bool = True) -> Array:
     degrees_of_freedom(table, center)
     if is_jax(table):
         result = staged_moments(table, center=center, of_rows=False)
+    elif suits_the_kernel(table, of_rows=False):
+        kernel = functools.partial(cpu.host_covariance, center=bool(center))
+        (result,) = map_pieces(kernel, [table], working_dtype(table))
     else:
         result = np.empty(table.shape[:-2] + table.shape[-1:] * 2, working_dtype(table))
         for index, piece in pieces(table):
@@ -43,6 +47,12 @@ def degrees_of_freedom(table: Array, center: bool) -> int:
             f"{'two rows' if center else 'one row'} and one column. Rows are samples."
         )
     return n - bool(center)
+
+
+def suits_the_kernel(table: Array, of_rows: bool) -> bool:
+    """The kernel takes whole host tables, with moments that fit the cache. BLAS takes the rest."""
+    dtype = working_dtype(table)
+    return fits_a_kernel(table, dtype) and cpu.suits_gram(table.shape, dtype, of_rows)
 
 
 def raise_for_values(table: Array) -> None:

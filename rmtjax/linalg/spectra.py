@@ -1,5 +1,6 @@
 """The eigenvalues of a sample covariance, with the shape of the data that they came from."""
 
+import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -9,14 +10,16 @@ import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
-from rmtjax.linalg.blocks import as_table, pieces
+from rmtjax.linalg import cpu
+from rmtjax.linalg.blocks import as_table, map_pieces, pieces
+from rmtjax.linalg.derivatives import gram_eigenvalues
 from rmtjax.linalg.eigen import eigvalsh
 from rmtjax.linalg.hermitian import as_square, failed_alone
 from rmtjax.linalg.moments import (
     degrees_of_freedom,
     host_moments,
     raise_for_values,
-    staged_moments,
+    suits_the_kernel,
 )
 
 # Eigenvalues further below zero than this share of the largest are no rounding error.
@@ -108,6 +111,9 @@ def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
     options = {"center": bool(center), "of_rows": table.shape[-2] < p}
     if is_jax(table):
         values = _staged_spectrum(table, count=min(dof, p), **options)
+    elif suits_the_kernel(table, options["of_rows"]):
+        kernel = functools.partial(cpu.host_gram_eigvalsh, **options)
+        values = _top(map_pieces(kernel, [table], working_dtype(table))[0], min(dof, p))
     else:
         values = np.empty((*table.shape[:-2], min(dof, p)))
         for index, piece in pieces(table):
@@ -120,7 +126,7 @@ def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
 
 @compiled
 def _staged_spectrum(table: Array, *, count: int, center: bool, of_rows: bool) -> Array:
-    return _top(eigvalsh(staged_moments(table, center=center, of_rows=of_rows)), count)
+    return _top(gram_eigenvalues(table.astype(working_dtype(table)), center, of_rows), count)
 
 
 def _beta(array: Array) -> int:

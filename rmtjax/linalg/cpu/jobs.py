@@ -1,6 +1,6 @@
 """Running a kernel over a stack on all cores, from NumPy or inside an XLA program.
 
-A job is an array of words: three that share out the members, then the kernel's sizes, then the
+A job is an array of words: a flag, three that share out the members, the kernel's sizes, and the
 addresses of its arrays. Every thread calls the kernel with the same job, and takes chunks of
 members until none is left, so no thread ever waits for another to start.
 """
@@ -22,8 +22,8 @@ from rmtjax.linalg.cpu import native
 from rmtjax.linalg.cpu.machine import cores
 from rmtjax.linalg.routine import Member, call_kernel
 
-NEXT, COUNT, CHUNK, SIZES = range(4)
-OUT_OF_MEMORY = b"rmtjax could not allocate the workspace of a kernel."
+FAILED, NEXT, COUNT, CHUNK, SIZES = range(5)
+_OUT_OF_MEMORY = ctypes.create_string_buffer(b"rmtjax could not allocate a kernel's workspace.")
 # In processor cycles: the work that repays waking a thread, and taking a chunk.
 THREAD_WORK, CHUNK_WORK = 200_000, 30_000
 
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     cycles: float = 0  # roughly, for one member; with none, one thread does all
     group: int = 1  # members that are best solved together
     lanes: int = 1  # members that cost no more than one
-    lapack: tuple[str, ...] = ()  # the routines that it calls
+    links: tuple[Any, ...] = ()  # what it calls: the names of LAPACK's routines, and other kernels
 
     def sharing(self, count: int) -> tuple[int, int]:
         """How many threads work, and how many members each takes at a time."""
@@ -57,8 +57,11 @@ def run_on_host(plan: Plan, stacks: Sequence[np.ndarray], batch_ndim: int) -> li
         return results
     count, arrays = math.prod(batch), [*stacks, *results]
     threads, chunk = plan.sharing(count)
-    words = 0, count, chunk, *plan.sizes, *[array.ctypes.data for array in arrays]
-    job, kernel = (ctypes.c_int64 * len(words))(*words), _kernel(plan.kernel, plan.lapack)
+    words = 0, 0, count, chunk, *plan.sizes, *map(_data, arrays)
+    job, kernel = (
+        (ctypes.c_int64 * len(words))(*words),
+        native.Function(_address(plan.kernel, plan.links)),
+    )
 
     def work(_alive: object = arrays) -> None:  # they must outlive an interrupted caller
         kernel(ctypes.addressof(job))
@@ -71,8 +74,8 @@ def run_on_host(plan: Plan, stacks: Sequence[np.ndarray], batch_ndim: int) -> li
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    if job[NEXT] < count:
-        raise MemoryError(OUT_OF_MEMORY.decode())
+    if job[FAILED]:
+        raise MemoryError(_OUT_OF_MEMORY.value.decode())
     return results
 
 
@@ -82,21 +85,29 @@ def run_in_xla(plan: Plan, stacks: Sequence[Array], batch_ndim: int) -> Sequence
     words = batch_ndim, threads, chunk, *plan.sizes
     attributes = {f"word{index}": np.int64(word) for index, word in enumerate(words)}
     with native.loading:
-        target = _target(plan.kernel, plan.lapack)
+        target = _target(plan.kernel, plan.links)
     return call_kernel(target, stacks, batch_ndim, plan.results, **attributes)
 
 
-@functools.cache
-def _kernel(kernel: tuple[Any, ...], lapack: tuple[str, ...]) -> Any:
-    return native.Function(native.load(kernel[0], kernel[1:], [*map(_lapack_address, lapack)]))
+def _data(array: np.ndarray) -> int:
+    if not array.flags.c_contiguous:
+        raise ValueError("A kernel needs row-major arrays.")
+    return array.ctypes.data
 
 
 @functools.cache
-def _target(kernel: tuple[Any, ...], lapack: tuple[str, ...]) -> str:
-    pointers = _kernel(kernel, lapack), OUT_OF_MEMORY
-    links = [ctypes.cast(pointer, ctypes.c_void_p).value for pointer in pointers]
-    handler = native.Function(native.load("handler", (), links))
-    name = "_".join(map(str, ("rmtjax", *kernel)))
+def _address(kernel: tuple[Any, ...], links: tuple[Any, ...]) -> int:
+    found = [
+        _lapack_address(link) if isinstance(link, str) else _address(link, ()) for link in links
+    ]
+    return native.load(f"{__package__}.kernels.{kernel[0]}", kernel[1:], found)
+
+
+@functools.cache
+def _target(kernel: tuple[Any, ...], links: tuple[Any, ...]) -> str:
+    addresses = _address(kernel, links), ctypes.addressof(_OUT_OF_MEMORY)
+    handler = native.Function(native.load(f"{__package__}.kernels.handler", (), addresses))
+    name = "_".join(map(str, ("rmtjax", *kernel, len(links))))
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
     return name
 

@@ -26,7 +26,7 @@ _never_freed: list[Any] = []
 
 
 def load(module: str, options: Sequence[Any], links: Sequence[int]) -> int:
-    """The address of `kernels.<module>.entry(*options)`, a C function of one word.
+    """The address of `<module>.entry(*options)`, a C function of one word.
 
     `links` are the addresses that it reads with `linked`; its own is at index -1.
     """
@@ -36,8 +36,9 @@ def load(module: str, options: Sequence[Any], links: Sequence[int]) -> int:
 
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
+        llvm.initialize_native_asmparser()
         identity = module, *options, *processor(), llvm.get_process_triple(), llvmlite.__version__
-        code = remembered((*identity, _sources()), lambda: _compile(module, options))
+        code = remembered((*identity, _sources(module)), lambda: _compile(module, options))
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
@@ -51,10 +52,11 @@ def load(module: str, options: Sequence[Any], links: Sequence[int]) -> int:
 
 
 @functools.cache
-def _sources() -> str:
+def _sources(module: str) -> str:
     """Numba's own cache would miss an edit to any file but the entry's."""
     here = Path(__file__).parent
-    paths = [*sorted(here.rglob("*.py")), here.parent / "ffi.py", here.parent / "hermitian.py"]
+    own = here.parents[2].joinpath(*module.split(".")).with_suffix(".py")
+    paths = [own, *sorted(here.rglob("*.py")), here.parent / "ffi.py", here.parent / "hermitian.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
@@ -73,7 +75,7 @@ def _compile(module: str, options: Sequence[Any]) -> bytes:
 
     from rmtjax.linalg.cpu.simd.system import OPTIONS
 
-    entry = importlib.import_module(f"{__package__}.kernels.{module}").entry(*options)
+    entry = importlib.import_module(module).entry(*options)
     compiled = numba.cfunc("int64(int64)", **OPTIONS)(entry)
     # The mark has kept Numba's optimiser from unrolling, and would now keep loops unaligned.
     code = llvm.parse_assembly(compiled.inspect_llvm().replace(" optsize", " nounwind"))

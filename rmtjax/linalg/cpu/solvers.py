@@ -18,9 +18,12 @@ SMALL_BYTES, LARGE_BYTES = 2**19, 2**21
 
 
 def host_eigh(matrices: np.ndarray, *, vectors: bool) -> list[np.ndarray]:
-    """Ascending eigenvalues, and the eigenvectors if asked. A bad member is NaN."""
+    """Ascending eigenvalues, and the eigenvectors if asked. A bad member is NaN.
+
+    Here and below, host arrays must be row-major, and of one of LAPACK's four dtypes.
+    """
     plan = _dense_plan(matrices.shape, matrices.dtype, vectors)
-    return run_on_host(plan, [np.ascontiguousarray(matrices)], matrices.ndim - 2)
+    return run_on_host(plan, [matrices], matrices.ndim - 2)
 
 
 def eigh(matrices: Array, *, vectors: bool) -> Sequence[Array]:
@@ -39,6 +42,45 @@ def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> S
     return run_in_xla(plan, [diagonal, off_diagonal], diagonal.ndim - 1)
 
 
+def suits_gram(shape: tuple[int, ...], dtype: np.dtype, of_rows: bool) -> bool:
+    """Are the tables' second moments small enough for the kernels, and not for BLAS?"""
+    return shape[-1 - of_rows] ** 2 // 2 * dtype.itemsize <= LARGE_BYTES
+
+
+def host_covariance(tables: np.ndarray, *, center: bool) -> list[np.ndarray]:
+    """For tables that `suits_gram` accepts, as are those below."""
+    (n, p), dtype = tables.shape[-2:], tables.dtype
+    plan = Plan(
+        ("gram", dtype.name), (n, p, center, 0), [((p, p), dtype)], _gram_cycles(n, p, dtype)
+    )
+    return run_on_host(plan, [tables], tables.ndim - 2)
+
+
+def host_gram_eigvalsh(tables: np.ndarray, *, center: bool, of_rows: bool) -> list[np.ndarray]:
+    """Ascending eigenvalues of the covariance or, `of_rows`, of the rows' Gram matrix."""
+    return run_on_host(_table_plan(tables, center, of_rows), [tables], tables.ndim - 2)
+
+
+def gram_eigvalsh(tables: Array, *, center: bool, of_rows: bool) -> Sequence[Array]:
+    """The same in an XLA program."""
+    return run_in_xla(_table_plan(tables, center, of_rows), [tables], tables.ndim - 2)
+
+
+def _table_plan(tables: Array, center: bool, of_rows: bool) -> Plan:
+    *batch, n, p = tables.shape
+    m, terms = (n, p) if of_rows else (p, n)
+    plan = _dense_plan((*batch, m, m), tables.dtype, False)
+    return plan._replace(
+        sizes=(m, PATIENCE, n, p, center, of_rows),
+        cycles=plan.cycles + _gram_cycles(terms, m, tables.dtype),
+        links=(*plan.links, ("gram", tables.dtype.name)),
+    )
+
+
+def _gram_cycles(terms: int, m: int, dtype: np.dtype) -> float:
+    return terms * m * (m / 4 + 8) / register_lanes(dtype) * (4 if dtype.kind == "c" else 1)
+
+
 def _dense_plan(shape: tuple[int, ...], dtype: np.dtype, vectors: bool) -> Plan:
     count, p, lanes = math.prod(shape[:-2]), shape[-1], register_lanes(dtype)
     results: list[Member] = [((p,), real_dtype(dtype)), ((p, p), dtype)][: 1 + vectors]
@@ -47,10 +89,10 @@ def _dense_plan(shape: tuple[int, ...], dtype: np.dtype, vectors: bool) -> Plan:
         return _lapack_plan(p, dtype, vectors, results)
     cycles = (p**3 / 2 + 50 * p**2) / lanes * (1 + vectors) * (3 if dtype.kind == "c" else 1)
     group = PANEL_REGISTERS * lanes
-    if triangle * lanes > SMALL_BYTES or 2 * count <= lanes:
+    if triangle * lanes > SMALL_BYTES or (p > 16 and 2 * count <= lanes):
         lanes = 1
     kernel = "dense", dtype.name, lanes, vectors
-    return Plan(kernel, (p, PATIENCE), results, cycles, group, lanes, _steqr(dtype))
+    return Plan(kernel, (p, PATIENCE, 0, 0, 0, 0), results, cycles, group, lanes, _steqr(dtype))
 
 
 def _lapack_plan(p: int, dtype: np.dtype, vectors: bool, results: list[Member]) -> Plan:
@@ -61,7 +103,7 @@ def _lapack_plan(p: int, dtype: np.dtype, vectors: bool, results: list[Member]) 
     if max(sizes) >= 2**31:
         raise ValueError(f"LAPACK cannot hold all eigenvectors at p = {p}. Use top_eigh.")
     routine = {"f": "ssyevd", "d": "dsyevd", "F": "cheevd", "D": "zheevd"}[dtype.char]
-    return Plan(("large", dtype.name, vectors), sizes, results, lapack=(routine,))
+    return Plan(("large", dtype.name, vectors), sizes, results, links=(routine,))
 
 
 def _steqr(dtype: np.dtype) -> tuple[str]:

@@ -10,12 +10,12 @@ from typing import Any
 from rmtjax.linalg.cpu.jobs import SIZES
 from rmtjax.linalg.cpu.kernels import laguerre, ql
 from rmtjax.linalg.cpu.kernels.rescue import rescue_values
-from rmtjax.linalg.cpu.kernels.sharing import take
+from rmtjax.linalg.cpu.kernels.sharing import finish, take
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.cpu.simd.arithmetic import larger, magnitude, power_of_two, where
 from rmtjax.linalg.cpu.simd.packs import Pack
 from rmtjax.linalg.cpu.simd.pointers import column, filled, members
-from rmtjax.linalg.cpu.simd.system import allocate, local_words, release, stage, words
+from rmtjax.linalg.cpu.simd.system import allocate, local_words, stage, words
 
 
 def entry(dtype: str, whole: bool) -> Callable[[int], int]:
@@ -45,8 +45,7 @@ def entry(dtype: str, whole: bool) -> Callable[[int], int]:
                 target = members(Cell, job[SIZES + 5], top, start + g * lanes, stop)
                 for i in range(top):
                     target[i] = column(values, Cell, g)[p - top + i] * units[g]
-        release(arena)
-        return 0
+        return finish(job, arena)
 
     return solve
 

@@ -1,13 +1,15 @@
 """Eigenvalues and eigenvectors of a stack of Hermitian matrices.
 
 The reduction takes `lanes` matrices at a time, which must fit the cache. The QL iteration is bound
-by latency, and takes a whole panel of them. The job's sizes are p and the iterations allowed.
+by latency, and takes a whole panel of them. The job's sizes are p, the iterations allowed, and
+those of `gram`. Unless these are zero, the input is tables, and `gram` makes the matrices.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-from rmtjax.linalg.cpu.jobs import CHUNK, SIZES
+from rmtjax.linalg import ffi
+from rmtjax.linalg.cpu.jobs import CHUNK, COUNT, FAILED, SIZES
 from rmtjax.linalg.cpu.kernels import ql
 from rmtjax.linalg.cpu.kernels.inverse_iteration import eigenvectors, fill_noise
 from rmtjax.linalg.cpu.kernels.reduction import (
@@ -18,14 +20,15 @@ from rmtjax.linalg.cpu.kernels.reduction import (
     tridiagonalize,
 )
 from rmtjax.linalg.cpu.kernels.rescue import rescue_values, rescue_vectors
-from rmtjax.linalg.cpu.kernels.sharing import take
+from rmtjax.linalg.cpu.kernels.sharing import finish, take
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.cpu.simd.arithmetic import magnitude, where
 from rmtjax.linalg.cpu.simd.packs import Pack
-from rmtjax.linalg.cpu.simd.pointers import column, epsilon, members, panels
-from rmtjax.linalg.cpu.simd.system import allocate, inlined, local_words, release, reserve, words
+from rmtjax.linalg.cpu.simd.pointers import column, epsilon, members, panels, size_of
+from rmtjax.linalg.cpu.simd.system import allocate, inlined, linked, local_words, reserve, words
 
-MOST_ROUNDS = 5
+TABLE, INPUT, VALUES, VECTORS = SIZES + 2, SIZES + 6, SIZES + 7, SIZES + 8
+GRAM = 1  # among the links
 
 
 def entry(dtype: str, lanes: int, vectors: bool) -> Callable[[int], int]:
@@ -43,6 +46,7 @@ def entry(dtype: str, lanes: int, vectors: bool) -> Callable[[int], int]:
         a, work = allocate(arena, Cell, kept * size), allocate(arena, Cell, 4 * (p + 2 * block))
         d, units = allocate(arena, RealPanel, 4 * p), allocate(arena, RealCell, columns)
         e, values, squares = d + p, d + 2 * p, d + 3 * p
+        moments = reserve(arena, p * p * size_of(Cell) if job[TABLE] else 0)
         if vectors:
             count = (p + columns - 1) // columns
             z, panel = allocate(arena, RealPanel, (count + 2) * p), allocate(arena, Panel, p)
@@ -59,7 +63,12 @@ def entry(dtype: str, lanes: int, vectors: bool) -> Callable[[int], int]:
                 for i in range(2 * p):
                     d[i] = 0
             for g in range(groups):
-                source = members(Cell, job[SIZES + 2], p * p, start + g * lanes, stop)
+                first = start + g * lanes
+                source = members(Cell, job[INPUT], p * p, first, stop)
+                if job[TABLE]:
+                    made = min(lanes, stop - first)
+                    arena[1] |= _make_moments(job, first, made, size_of(Cell) // lanes, moments)
+                    source = members(Cell, moments, p * p, 0, made)
                 packed = a + (g * size if vectors else 0)
                 units[g] = load(source, p, packed, starts)
                 bands = column(d, Cell, g), column(e, Cell, g)
@@ -69,24 +78,36 @@ def entry(dtype: str, lanes: int, vectors: bool) -> Callable[[int], int]:
                 rescue_values(failed, d, e, p, values)
             for g in range(groups):
                 first, found, unit = start + g * lanes, column(values, Cell, g), units[g]
-                target = members(RealCell, job[SIZES + 3], p, first, stop)
+                target = members(RealCell, job[VALUES], p, first, stop)
                 for i in range(p):
                     target[i] = found[i] * unit
                 if vectors:
-                    dg, eg, rounds = column(d, Cell, g), column(e, Cell, g), patience // 6
+                    dg, eg, rounds = column(d, Cell, g), column(e, Cell, g), patience // 4
                     spare = z + count * p
                     failed = eigenvectors(dg, eg, found, p, z, noise, scales, spare, rounds)
                     if failed:
                         rescue_vectors(failed, dg, eg, p, z)
-                    matrices = members(Cell, job[SIZES + 4], p * p, first, stop)
+                    matrices = members(Cell, job[VECTORS], p * p, first, stop)
                     for k in range(count):
                         _normalize(z + k * p, p, panels(scales)[k] + 0 * unit, panel)
                         reflect_back(a + g * size, starts, p, taus + g * p, panel)
                         _store(panel, p, min(columns, p - k * columns), matrices + k * columns)
-        release(arena)
-        return 0
+        return finish(job, arena)
 
     return solve
+
+
+@inlined
+def _make_moments(job: Any, first: int, count: int, itemsize: int, target: int) -> int:
+    address = local_words(12)
+    inner = words(address)
+    inner[COUNT] = inner[CHUNK] = count
+    for i in range(4):
+        inner[SIZES + i] = job[TABLE + i]
+    inner[SIZES + 4] = job[INPUT] + first * job[TABLE] * job[TABLE + 1] * itemsize
+    inner[SIZES + 5] = target
+    ffi.call(linked(GRAM), (address,))
+    return inner[FAILED]
 
 
 @inlined

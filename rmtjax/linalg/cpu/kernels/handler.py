@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rmtjax.linalg import ffi
-from rmtjax.linalg.cpu.jobs import CHUNK, COUNT, NEXT, SIZES
+from rmtjax.linalg.cpu.jobs import CHUNK, COUNT, FAILED, NEXT, SIZES
 from rmtjax.linalg.cpu.simd.system import (
     fetch_add,
     free,
@@ -38,7 +38,7 @@ def entry() -> Callable[[int], int]:
 
 @stage
 def _start(frame: Any) -> int:
-    address = malloc(8 * (JOB + frame.attrs.size + frame.args.size + frame.rets.size))
+    address = malloc(8 * (JOB + SIZES + frame.attrs.size + frame.args.size + frame.rets.size))
     if not address:
         return ffi.new_error(frame.api, linked(MESSAGE))
     shared, job = words(address), words(address + 8 * JOB)
@@ -46,9 +46,9 @@ def _start(frame: Any) -> int:
     helpers = min(ffi.integer_attribute(frame, 1) - 1, (job[COUNT] - 1) // job[CHUNK])
     if helpers <= 0:
         ffi.call(linked(KERNEL), (address + 8 * JOB,))
-        complete = job[NEXT] >= job[COUNT]
+        failed = job[FAILED]
         free(address)
-        return 0 if complete else ffi.new_error(frame.api, linked(MESSAGE))
+        return ffi.new_error(frame.api, linked(MESSAGE)) if failed else 0
 
     api, (created, request) = view(frame.api, ffi.Api), ffi.request(ffi.FutureCreateArgs)
     ffi.call(api.XLA_FFI_Future_Create, (request,))
@@ -70,15 +70,16 @@ def _start(frame: Any) -> int:
 
 @inlined
 def _describe(frame: Any, job: Any) -> None:
-    job[NEXT], job[COUNT], job[CHUNK] = 0, 1, ffi.integer_attribute(frame, 2)
+    job[FAILED], job[NEXT], job[COUNT], job[CHUNK] = 0, 0, 1, ffi.integer_attribute(frame, 2)
     for axis in range(ffi.integer_attribute(frame, 0)):
         job[COUNT] *= words(ffi.argument(frame, 0).dims)[axis]
-    for i in range(SIZES, frame.attrs.size):
-        job[i] = ffi.integer_attribute(frame, i)
+    sizes = frame.attrs.size - 3
+    for i in range(sizes):
+        job[SIZES + i] = ffi.integer_attribute(frame, 3 + i)
     for i in range(frame.args.size):
-        job[frame.attrs.size + i] = ffi.argument(frame, i).data
+        job[SIZES + sizes + i] = ffi.argument(frame, i).data
     for i in range(frame.rets.size):
-        job[frame.attrs.size + frame.args.size + i] = ffi.result(frame, i).data
+        job[SIZES + sizes + frame.args.size + i] = ffi.result(frame, i).data
 
 
 @inlined
@@ -96,7 +97,8 @@ def _work(address: int) -> None:
         outcome, request = ffi.request(ffi.FutureSetErrorArgs)  # SetAvailable reads its beginning
         outcome.future = shared[FUTURE]
         # Taking all that is left keeps a late helper away from buffers that XLA has freed.
-        if fetch_add(job, NEXT, job[COUNT]) >= job[COUNT]:
+        fetch_add(job, NEXT, job[COUNT])
+        if not job[FAILED]:
             ffi.call(api.XLA_FFI_Future_SetAvailable, (request,))
         else:
             outcome.error = ffi.new_error(shared[API], linked(MESSAGE))

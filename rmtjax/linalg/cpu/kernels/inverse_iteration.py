@@ -13,8 +13,6 @@ from rmtjax.linalg.cpu.simd.system import inlined, stage
 
 # Vectors are orthogonalised where the gap is under this times norm / p.
 CLOSE = 1.0
-# In units of eps * norm. Later rounds shift by this, so that tied directions all grow alike.
-OFFSET = 4.0
 
 
 @stage
@@ -46,22 +44,21 @@ def eigenvectors(
     norm = larger(larger(-values[0], values[p - 1]), 0.5)
     rounding = epsilon(d) * norm
     tolerance = (4 + 2 * sqrt(filled(d, p))) * rounding
-    busy = norm > 0
+    busy, offset = norm > 0, 0 * rounding
+    _start(d, e, p, z, noise, order)
     for attempt in range(patience):
-        offset = rounding * (OFFSET if attempt else 0.0)
-        for k in range(count):
-            vectors, scale = z + k * p, where(busy, panels(scales)[k], 1)
-            if not attempt:
-                for i in range(p):
-                    vectors[i] = panels(noise + (i + k * columns))[0]
-            shift = panels(shifts)[k] - offset
-            panels(before)[k] = _iterate(d, e, p, shift, rounding, busy, scale, vectors, work)
+        if attempt == 0 or attempt & 1:  # the others only orthogonalise once more
+            for k in range(count):
+                scale, shift = where(busy, panels(scales)[k], 1), panels(shifts)[k] - offset
+                panels(before)[k] = _iterate(d, e, p, shift, rounding, busy, scale, z + k * p, work)
+            offset = 3 * offset + tolerance  # from further off, tied directions grow more alike
         _orthogonalize(z, p, shifts, order, where(busy, CLOSE / p * norm, -1))
         for k in range(count):
             residual2, norm2 = _residual(d, e, p, panels(shifts)[k], z + k * p)
             panels(scales)[k] = 1 / sqrt(norm2)
             # Where Gram-Schmidt took away most of a vector, what is left is not orthogonal.
             kept = 8 * norm2 > panels(before)[k]
+            panels(before)[k] = norm2
             panels(errors)[k] = where(kept, sqrt(residual2 / norm2), 1)
         solved = norm > 0
         for j in range(p):
@@ -69,10 +66,28 @@ def eigenvectors(
         busy &= ~solved
         if not lanes_set(busy):
             break
-        tolerance += (OFFSET + p / 8) * rounding
+        tolerance = (6 + 2 * sqrt(filled(d, p)) + p / 2) * rounding
     for j in range(p):
         scales[j] = where(busy, 1, scales[j])
     return lanes_set(busy)
+
+
+@inlined
+def _start(d: Any, e: Any, p: int, z: Any, noise: Any, order: Any) -> None:
+    """Random vectors or, for a diagonal matrix, the unit vectors that people expect."""
+    columns, diagonal = width(z) // width(d), e[0] == 0
+    for i in range(p):
+        diagonal &= e[i] == 0
+    for k in range((p + columns - 1) // columns):
+        for i in range(p):
+            z[k * p + i] = panels(noise + (i + k * columns))[0]
+    for i in range(p if lanes_set(diagonal) else 0):
+        rank = filled(d, 0)
+        for j in range(p):
+            rank += where(d[j] <= d[i] if j < i else d[j] < d[i], filled(d, 1), 0)
+        for k in range((p + columns - 1) // columns):
+            unit = where(panels(order)[k] == rank, filled(z, 1), 0)
+            z[k * p + i] = where(diagonal, unit, z[k * p + i])
 
 
 @inlined

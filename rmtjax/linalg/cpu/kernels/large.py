@@ -9,11 +9,11 @@ from collections.abc import Callable
 from rmtjax.linalg import ffi
 from rmtjax.linalg.cpu.jobs import SIZES
 from rmtjax.linalg.cpu.kernels.reduction import block_size, lay_out, load
-from rmtjax.linalg.cpu.kernels.sharing import take
+from rmtjax.linalg.cpu.kernels.sharing import finish, take
 from rmtjax.linalg.cpu.simd.arithmetic import conj
 from rmtjax.linalg.cpu.simd.packs import Pack
 from rmtjax.linalg.cpu.simd.pointers import address_of, members, size_of
-from rmtjax.linalg.cpu.simd.system import allocate, linked, local_words, release, reserve, words
+from rmtjax.linalg.cpu.simd.system import allocate, linked, local_words, reserve, words
 
 # Fortran takes each argument by address, and uses the low end of these words.
 MODE, TRIANGLE, ORDER, WORK, REAL_WORK, INTEGER_WORK, INFO = range(0, 56, 8)
@@ -61,7 +61,6 @@ def entry(dtype: str, vectors: bool) -> Callable[[int], int]:
                     for i in range(p):
                         for j in range(band, min(band + 16, p)):
                             columns[i * p + j] = by_column[j * p + p - 1 - i] + 0 * unit
-        release(arena)
-        return 0
+        return finish(job, arena)
 
     return solve

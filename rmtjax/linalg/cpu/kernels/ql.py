@@ -8,16 +8,18 @@ import math
 from typing import Any
 
 from rmtjax.linalg.cpu.simd.arithmetic import (
+    as_panel,
     copysign,
     lanes_set,
     larger,
     magnitude,
     power_of_two,
+    registers,
     smaller,
     sqrt,
     where,
 )
-from rmtjax.linalg.cpu.simd.pointers import epsilon, filled, max_exponent
+from rmtjax.linalg.cpu.simd.pointers import column, epsilon, filled, fresh, max_exponent
 from rmtjax.linalg.cpu.simd.system import inlined, stage
 
 
@@ -45,22 +47,23 @@ def eigenvalues(d: Any, e: Any, p: int, values: Any, squares: Any, patience: int
     unit, top, floor = power_of_two(size), _top(d), _floor(d)
     scale = 1 / unit
     for i in range(p):
-        off = e[i] * scale * top
+        off = e[max(i - 1, 0)] * scale * top
         values[i], squares[i] = d[i] * scale * top, off * off
 
     for first in range(p - 1):
+        squares[first] = 0
         for sweep in range(patience + 1):
             here, below = values[first], values[first + 1]
             tolerance = (magnitude(here) + magnitude(below)) * (epsilon(d) / 2) + 2 * floor
-            busy = squares[first] > tolerance * tolerance
+            busy = squares[first + 1] > tolerance * tolerance
             if not lanes_set(busy):
                 break
             if sweep == patience:
                 values[first] = where(busy, math.nan, here)
                 break
             half = (below - here) * 0.5
-            radius = copysign(sqrt(half * half + squares[first]), half)
-            shift = where(busy, here - squares[first] / (half + radius), here)  # Wilkinson's
+            radius = copysign(sqrt(half * half + squares[first + 1]), half)
+            shift = where(busy, here - squares[first + 1] / (half + radius), here)  # Wilkinson's
             _sweep(values + first, squares + first, p - first, shift, busy)
 
     poison = filled(d, 0)
@@ -75,18 +78,38 @@ def eigenvalues(d: Any, e: Any, p: int, values: Any, squares: Any, patience: int
 
 @inlined
 def _sweep(d: Any, squares: Any, p: int, shift: Any, busy: Any) -> None:
-    floor = _floor(d)
-    gamma = d[p - 1] - shift + floor
-    pivot2, sin2 = gamma * gamma, filled(d, 0)
-    for i in range(p - 2, -1, -1):
-        square, diagonal = squares[i], d[i]
-        radius2 = pivot2 + square
-        inverse = 1 / (radius2 * pivot2)
-        t = pivot2 * (diagonal - shift) - square * gamma + pivot2 * floor
-        squares[i + 1] = where(busy, sin2 * radius2 + floor * floor, squares[i + 1])
-        share = inverse * pivot2
-        following = t * share
-        d[i + 1] = where(busy, gamma + (diagonal - following), d[i + 1])
-        gamma, pivot2, sin2 = following, t * (t * inverse), square * share
-    squares[0] = where(busy, sin2 * pivot2, squares[0])
-    d[0] = where(busy, gamma + shift, d[0])
+    """`squares[i]` is that of the entry above `d[i]`, and the first is zero."""
+    shifts, masks = registers(shift), registers(busy)
+    gamma = d[p - 1] - shift + _floor(d)
+    pivot2 = gamma * gamma
+    g, q, r = (
+        registers(gamma),
+        registers(pivot2),
+        registers(1 / ((pivot2 + squares[p - 1]) * pivot2)),
+    )
+    state = (g[0], q[0], r[0]), (g[1], q[1], r[1]), (g[2], q[2], r[2]), (g[3], q[3], r[3])
+    # A register at a time: written for the whole panel, a step's terms would spill to memory.
+    for i in range(p - 1, 0, -1):
+        state = (
+            _step(d + i, squares + i, 0, state[0], shifts[0], masks[0]),
+            _step(d + i, squares + i, 1, state[1], shifts[1], masks[1]),
+            _step(d + i, squares + i, 2, state[2], shifts[2], masks[2]),
+            _step(d + i, squares + i, 3, state[3], shifts[3], masks[3]),
+        )
+    gamma = as_panel((state[0][0], state[1][0], state[2][0], state[3][0]))
+    d[0] = where(busy, gamma + shift, fresh(d, 0))
+
+
+@inlined
+def _step(row: Any, square_row: Any, register: int, state: Any, shift: Any, busy: Any) -> Any:
+    gamma, pivot2, inverse = state
+    d, squares = column(row, shift, register), column(square_row, shift, register)
+    square, diagonal = squares[0], d[-1]
+    t = pivot2 * (diagonal - shift) - square * gamma + pivot2 * _floor(d)
+    share = inverse * pivot2
+    following, pivot2 = t * share, t * (t * inverse)
+    radius2 = pivot2 + squares[-1]
+    inverse = 1 / (radius2 * pivot2)  # for the next step, which need not wait for it then
+    d[0] = where(busy, gamma + (diagonal - following), fresh(d, 0))
+    squares[0] = square * where(busy, share * radius2, 1)
+    return following, pivot2, inverse

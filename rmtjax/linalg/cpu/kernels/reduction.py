@@ -24,7 +24,7 @@ from rmtjax.linalg.cpu.simd.arithmetic import (
     sqrt,
     where,
 )
-from rmtjax.linalg.cpu.simd.pointers import filled, max_exponent, runs, width
+from rmtjax.linalg.cpu.simd.pointers import filled, max_exponent, runs, size_of, width
 from rmtjax.linalg.cpu.simd.system import inlined, stage
 from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT
 
@@ -82,7 +82,7 @@ def tridiagonalize(a: Any, starts: Any, p: int, work: Any, d: Any, e: Any, taus:
     for j in range(4 * length // run):
         runs(work)[j] = 0
     u, v, w, y = work, work + length, work + 2 * length, work + 3 * length
-    negligible = 2.0 ** (4 - max_exponent(a) / 2)
+    negligible, is_real = 2.0 ** (4 - max_exponent(a) / 2), size_of(a) == size_of(d)
     for k in range(p - 1, 0, -1):
         row, count = a + starts[k], (k + run - 1) // run
         vk, wk, squares = conj(v[k]), conj(w[k]), real(filled(runs(a), 0))
@@ -95,8 +95,9 @@ def tridiagonalize(a: Any, starts: Any, p: int, work: Any, d: Any, e: Any, taus:
         norm2, alpha = folded(squares, vk), u[k - 1]
         beta = -copysign(sqrt(norm2), real(alpha))
         u[k - 1] = alpha - beta
-        taus[k] = tau = where(norm2 > negligible, 1 / (beta * conj(beta - alpha)), 0)
-        e[k - 1] = where(norm2 > negligible, beta, 0)
+        needed = norm2 > (math.inf if k == 1 and is_real else negligible)
+        taus[k] = tau = where(needed, 1 / (beta * conj(beta - alpha)), 0)
+        e[k - 1] = where(needed, beta, real(alpha))
 
         _update_and_multiply(a, starts, k, u, v, w, y)
 

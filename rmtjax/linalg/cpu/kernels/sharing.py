@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rmtjax.linalg.cpu.jobs import CHUNK, COUNT, NEXT
-from rmtjax.linalg.cpu.simd.system import fetch_add, inlined
+from rmtjax.linalg.cpu.jobs import CHUNK, COUNT, FAILED, NEXT
+from rmtjax.linalg.cpu.simd.system import fetch_add, inlined, release
 
 
 @inlined
@@ -18,3 +18,12 @@ def take(job: Any, arena: Any, taken: Any, most: int) -> tuple[int, int]:
     start = taken[0]
     taken[0] = min(start + most, taken[1])
     return start, taken[0]
+
+
+@inlined
+def finish(job: Any, arena: Any) -> int:
+    """Free the workspace, and report if there was none."""
+    release(arena)
+    if arena[1]:
+        job[FAILED] = 1
+    return 0

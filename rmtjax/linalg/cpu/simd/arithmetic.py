@@ -7,9 +7,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
+from rmtjax.linalg.cpu.machine import PANEL_REGISTERS
 from rmtjax.linalg.cpu.simd.packs import (
-    INDEX,
     Mask,
     Pack,
     call_llvm,
@@ -194,11 +195,28 @@ def leading(x: Any, like: Any, count: Any) -> Any:
 
 
 @primitive
-def first(x: Any) -> Any:
-    """The first lane of a real pack, as a plain number."""
+def registers(panel: Any) -> Any:
+    """A real panel, or its mask, as a tuple of registers."""
+    lanes = panel.width // PANEL_REGISTERS
 
     def emit(builder: Any, value: Any) -> Any:
-        lane = builder.extract_element(builder.extract_value(value, 0), INDEX(0))
-        return builder.fpext(lane, ir.DoubleType())
+        vector, starts = builder.extract_value(value, 0), range(0, panel.width, lanes)
+        pieces = [shuffled(builder, vector, range(start, start + lanes)) for start in starts]
+        return cgutils.pack_array(builder, [join(builder, [piece]) for piece in pieces])
 
-    return types.float64, emit
+    piece = Mask(lanes) if isinstance(panel, Mask) else panel.resized(lanes)
+    return types.UniTuple(piece, PANEL_REGISTERS), emit
+
+
+@primitive
+def as_panel(pieces: Any) -> Any:
+    """The inverse of `registers`."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        vectors = [builder.extract_value(value, [i, 0]) for i in range(len(pieces))]
+        while len(vectors) > 1:
+            low, high, *rest = vectors
+            vectors = [*rest, shuffled(builder, low, range(2 * low.type.count), high)]
+        return join(builder, vectors)
+
+    return pieces.dtype.resized(pieces.dtype.width * len(pieces)), emit

@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
-from rmtjax.linalg.cpu.simd.packs import INDEX, Pack, join, primitive, split
+from rmtjax.linalg.cpu.simd.packs import INDEX, Pack, join, primitive, shuffled, split
 
 WORD = ir.IntType(64)
 
@@ -58,7 +58,21 @@ class Members(Pointer):
                 builder.store(number, builder.gep(address, [INDEX(i)]), align=1)
 
 
+class Entries(Pointer):
+    """Consecutive entries of one of the caller's arrays, for reading."""
+
+    def __init__(self, pack: Pack) -> None:
+        super().__init__(pack, pack.width * pack.part_count)
+        self.address_count = 1
+
+    def load(self, builder: Any, addresses: list[Any]) -> list[Any]:
+        kind, count = ir.VectorType(self.pack.number, self.step), self.pack.part_count
+        mixed = builder.load(builder.bitcast(addresses[0], kind.as_pointer()), align=1)
+        return [shuffled(builder, mixed, range(i, self.step, count)) for i in range(count)]
+
+
 @register_model(Pointer)
+@register_model(Entries)
 @register_model(Members)
 class _Addresses(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Pointer) -> None:
@@ -95,6 +109,22 @@ def _advance(pointer: Any, _: Any) -> Any:
 primitive(_get, operator.getitem, on=Pointer)
 primitive(_set, operator.setitem, on=Pointer)
 primitive(_advance, operator.add, operator.iadd, on=Pointer)
+
+
+@primitive
+def fresh(pointer: Any, index: Any) -> Any:
+    """`pointer[index]`, of unknown origin to LLVM.
+
+    It would turn storing `where(mask, x, pointer[index])` into a masked store, which AMD's
+    processors take some twenty cycles over.
+    """
+    pack, load = _get(pointer, index)
+
+    def emit(builder: Any, base: Any, i: Any) -> Any:
+        hide = ir.FunctionType(WORD, [WORD])
+        return load(builder, base, builder.asm(hide, "", "=r,0", [i], side_effect=False))
+
+    return pack, emit
 
 
 def _as_pack(builder: Any, value: Any, kind: Any, pack: Pack) -> list[Any]:
@@ -159,6 +189,30 @@ def at(like: Any, _: Any, __: Any) -> Any:
         return join(builder, parts[: pack.part_count])
 
     return Pointer(pack), emit
+
+
+@primitive
+def entries(like: Any, _: Any) -> Any:
+    """`entries(like, address)` points into one of the caller's arrays."""
+    pack = pack_of(like)
+    number = pack.number.as_pointer()
+    return Entries(pack), lambda builder, _, address: join(
+        builder, [builder.inttoptr(address, number)]
+    )
+
+
+@primitive
+def prefetch(_: Any) -> Any:
+    """Start to bring an address, which need not be valid, to the second-level cache."""
+
+    def emit(builder: Any, address: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(
+            function, [builder.inttoptr(address, cgutils.voidptr_t), *map(INDEX, (0, 2, 1))]
+        )
+
+    return types.none, emit
 
 
 @primitive
