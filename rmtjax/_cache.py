@@ -75,7 +75,8 @@ def _executable(traced: jax.stages.Traced) -> jax.stages.Compiled:
         built.append(lowered.compile())
         return serialize_executable.serialize(built[0])[0]
 
-    stored = remembered((lowered.as_text(), device.id, *_toolchain()), build)
+    # The text leaves out unused arguments, whose types the executable checks all the same.
+    stored = remembered((lowered.as_text(), jax.tree.leaves(lowered.in_avals), *_toolchain()), build)
     return (
         built[0]
         if built

@@ -46,3 +46,8 @@ def test_the_cache_is_bounded(folder, monkeypatch):
     for key in range(6):
         _cache.remembered([key], lambda: bytes(900))
     assert len(list(folder.iterdir())) == 3
+
+
+def test_programs_that_differ_only_in_an_unused_argument_are_kept_apart():
+    second = _cache.compiled(lambda unused, x: 2 * x)
+    assert [second(jnp.ones(size), 1.0) for size in (2, 3)] == [2, 2]
