@@ -1,10 +1,102 @@
 """The largest eigenvalues and their vectors."""
 
-from rmtjax._arrays import ArrayLike
-from rmtjax.linalg.eigen import Eigenpairs, eigh
+import functools
+import numbers
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from rmtjax._arrays import Array, ArrayLike, host_arithmetic, is_jax, matmul, to_numpy
+from rmtjax._cache import compiled
+from rmtjax.linalg import lanczos
+from rmtjax.linalg.derivatives import eigenpairs, rounding_error
+from rmtjax.linalg.eigen import Eigenpairs, eigh, solver_dtype
+from rmtjax.linalg.hermitian import (
+    adjoint,
+    as_square,
+    failed_alone,
+    hermitian_part,
+    raise_if_unsound,
+    real_dtype,
+)
+from rmtjax.linalg.routine import routine
 
 
 def top_eigh(S: ArrayLike, k: int) -> Eigenpairs:
-    """The `k` largest eigenvalues, descending, and their eigenvectors, one a column."""
-    values, vectors = eigh(S)
-    return Eigenpairs(values[..., ::-1][..., :k], vectors[..., ::-1][..., :k])
+    """The `k` largest eigenvalues, descending, and their eigenvectors, one a column.
+
+    Each vector's largest entry is positive. A large matrix costs a few dozen products with a
+    block of vectors, and so does a derivative of the values; one of the vectors costs an `eigh`.
+    Input is as for `eigvalsh`.
+
+    >>> values, vectors = top_eigh([[3, 0, 0], [0, 2, 2], [0, 2, 2]], 2)
+    >>> values.round(12), vectors.shape
+    (array([4., 3.]), (3, 2))
+    """
+    matrices = as_square(S, "S")
+    p = matrices.shape[-1]
+    if not isinstance(k, numbers.Integral) or not 1 <= k <= p:
+        raise ValueError(f"k must be a whole number from 1 to p = {p}, not {k}.")
+    matrices = matrices.astype(solver_dtype(matrices), copy=False)
+    if is_jax(matrices):
+        values, vectors = _staged(matrices, k=int(k))
+    elif lanczos.pays(p, k):
+        with host_arithmetic(work=400 * matrices.size):
+            values, vectors = to_numpy(_staged(matrices, k=int(k)))
+    else:
+        values, vectors = _last(*eigh(matrices), k)
+    if failed_alone(values, 1):
+        raise_if_unsound(matrices, "S")
+    return Eigenpairs(values, vectors)
+
+
+def with_largest_entry_positive(vectors: Array) -> Array:
+    """Fix the sign, or the phase, of each column."""
+    xp = vectors.__array_namespace__()
+    largest = xp.take_along_axis(vectors, abs(vectors).argmax(-2, keepdims=True), -2)
+    return vectors * (largest.conj() * abs(largest) ** -1)
+
+
+def _last(values: Array, vectors: Array, k: int) -> tuple[Array, Array]:
+    return values[..., ::-1][..., :k], with_largest_entry_positive(vectors[..., ::-1][..., :k])
+
+
+@compiled
+def _staged(matrices: Array, *, k: int) -> tuple[Array, Array]:
+    if not lanczos.pays(matrices.shape[-1], k):
+        return _last(*eigenpairs(matrices), k)
+    values, vectors = _top_pairs(k, matrices)
+    return values, with_largest_entry_positive(vectors)
+
+
+def _one_by_one(matrices: Array, *, k: int) -> list[Array]:
+    """In a loop, since under `vmap` every member would pay for every fallback."""
+    if matrices.ndim == 2:
+        return list(lanczos.top_pairs(matrices, k))
+    return lax.map(functools.partial(_one_by_one, k=k), matrices)
+
+
+_iterate = routine(
+    "rmtjax_top_eigh",
+    lambda matrix, k: [((k,), real_dtype(matrix[1])), ((matrix[0][0], k), matrix[1])],
+    default=_one_by_one,
+)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _top_pairs(k: int, matrices: Array) -> tuple[Array, Array]:
+    values, vectors = _iterate(matrices, batch_ndim=matrices.ndim - 2, k=k)
+    return values, vectors
+
+
+@_top_pairs.defjvp
+def _top_pairs_jvp(k: int, primals: Array, tangents: Array) -> tuple[Array, Array]:
+    values, vectors = _top_pairs(k, *primals)
+    push = matmul(hermitian_part(tangents[0]), vectors)
+    # Under jit this decomposition is dropped unless the vectors' derivative is used.
+    all_values, all_vectors = eigenpairs(*primals)
+    gaps = values[..., None, :] - all_values[..., :, None]
+    tied = abs(gaps) <= rounding_error(all_values)[..., None]
+    turn = jnp.where(tied, 0, 1 / jnp.where(tied, 1, gaps)) * matmul(adjoint(all_vectors), push)
+    return (values, vectors), ((vectors.conj() * push).real.sum(-2), matmul(all_vectors, turn))
