@@ -70,7 +70,7 @@ def _sample(
         a.reshape(cells.shape) for a in spelling.parse(texts, decimal, options.missing)
     )
     late = below[len(below) // 2 :]
-    numeric = (~np.isnan(values[late])).sum(0) > words[late].sum(0)
+    numeric = (~np.isnan(values[late])).sum(0) >= np.maximum(words[late].sum(0), 1)
     if not numeric.any():
         numeric = ~np.isnan(values).all(0)
     return values[:, numeric], words[:, numeric], decimal

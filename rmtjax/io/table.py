@@ -65,7 +65,7 @@ class Table:
     """
 
     values: Array
-    columns: Sequence[str]
+    columns: Sequence[object]
     rows: Sequence[object]
     set_aside: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()

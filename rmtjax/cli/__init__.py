@@ -1,0 +1,3 @@
+"""The `rmtjax` command."""
+
+from rmtjax.cli.app import main as main

@@ -1,0 +1,5 @@
+import sys
+
+from rmtjax.cli import main
+
+sys.exit(main())
