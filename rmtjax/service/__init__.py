@@ -1,0 +1,1 @@
+"""The HTTP service that `rmtjax serve` starts. It needs the `serve` extra."""

@@ -1,0 +1,187 @@
+"""One request: its body in, its reply out, and the memory and queue places that it holds."""
+
+import asyncio
+import contextlib
+import functools
+import io
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from fastapi import Request, Response
+from numpy.lib import format as npy
+from pydantic import BaseModel, ValidationError
+
+from rmtjax.io.arrays import view_npy
+from rmtjax.io.output import to_json
+from rmtjax.io.table import TooLarge
+from rmtjax.service.gate import Endpoint, refused
+from rmtjax.service.json_arrays import read_json
+from rmtjax.service.scheduler import SMALL_BYTES, Lane, Scheduler, lane_for
+from rmtjax.service.settings import Refusal
+
+JSON, NPY, CSV = "application/json", "application/x-npy", "text/csv"
+CALLER_LEFT = 499  # as nginx logs it
+JSON_BYTES_A_NUMBER = 24
+
+Options = TypeVar("Options", bound=BaseModel)
+Result = TypeVar("Result")
+
+
+class Exchange:
+    def __init__(self, request: Request, scheduler: Scheduler, held: contextlib.ExitStack) -> None:
+        self.request, self.scheduler, self.held = request, scheduler, held
+        self.settings = scheduler.settings
+        self.media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self.reply_media = _accepted(request.headers.get("accept") or JSON)
+
+    async def read(
+        self, key: str | None, model: type[Options], kinds: tuple[str, ...]
+    ) -> tuple[Any, Options]:
+        """The array under `key`, or the bytes of a CSV; and the options, from body or query."""
+        if self.media not in kinds:
+            raise Refusal(415, f"Content-Type must be {' or '.join(kinds)}, not {self.media!r}.")
+        content: Any = await self._body()
+        options: dict[str, Any] = {}
+        if self.media == NPY:
+            content = view_npy(content)
+        elif self.media == JSON:
+            content, options = await self.scheduler.convert(
+                len(content), lambda: read_json(bytes(content), key, self.settings)
+            )
+        if self.request.scope["query_string"]:
+            options = {**self.request.query_params, **options}
+        return content, model.model_validate(options)
+
+    async def _body(self) -> memoryview:
+        """Counted as it streams, into one buffer: joining chunks would copy it all again."""
+        name = "body_bytes" if self.media == NPY else "text_bytes"
+        most = min(self.settings.max_body_bytes, getattr(self.settings, f"max_{name}"))
+
+        def check(size: int) -> None:
+            if size > most:
+                self.settings.limit("body_bytes", size, "The body's size", 413)
+                self.settings.limit(name, size, "The body's size", 413)
+
+        check(declared := int(self.request.headers.get("content-length", 0)))
+        self.reserve(declared)
+        buffer, size = np.empty(declared, np.uint8).data, 0
+        try:
+            async with asyncio.timeout(self.settings.max_upload_seconds):
+                while True:
+                    message = await self.request.receive()
+                    if message["type"] == "http.disconnect":
+                        raise Refusal(CALLER_LEFT, "The caller left.")
+                    check(end := size + len(chunk := message.get("body", b"")))
+                    if end > len(buffer):  # its length was not declared
+                        buffer = self._grown(buffer[:size], min(2 * end, most))
+                    buffer[size:end], size = chunk, end
+                    if not message.get("more_body"):
+                        return buffer[:size]
+        except TimeoutError:
+            raise Refusal(408, "The body took longer than RMTJAX_MAX_UPLOAD_SECONDS.") from None
+
+    def _grown(self, filled: memoryview, size: int) -> memoryview:
+        self.reserve(size - len(filled))
+        buffer = np.empty(size, np.uint8).data
+        buffer[: len(filled)] = filled
+        return buffer
+
+    def reserve(self, size: int) -> None:
+        if size > SMALL_BYTES:
+            self.held.enter_context(self.scheduler.room(size))
+
+    def admit(self, kind: object, work: float, numbers: int) -> Lane:
+        """Check a job of `work` operations on or for so many `numbers`, and give it a place."""
+        self.settings.limit("numbers", numbers, "The count of numbers")
+        self.settings.limit("work", work, "The estimated work, in operations,")
+        self.reserve(8 * numbers)
+        self.held.enter_context(self.scheduler.place(lane := lane_for(kind, work)))
+        return lane
+
+    async def unless_left(self, job: Awaitable[Result]) -> Result:
+        """The job's result. It is cancelled if the caller disconnects."""
+        task, leaving = asyncio.ensure_future(job), asyncio.ensure_future(self.request.receive())
+        try:
+            await asyncio.wait([task, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise Refusal(CALLER_LEFT, "The caller left.")
+            return task.result()
+        finally:
+            task.cancel()
+            leaving.cancel()
+
+    async def reply(self, fields: dict[str, Any]) -> Response:
+        numbers = sum(array.size for array in _arrays(fields))
+        encode, size = (to_json, JSON_BYTES_A_NUMBER) if self.reply_media == JSON else (_to_npy, 8)
+        content = await self.scheduler.convert(numbers * size, encode, fields)
+        return Response(content, media_type=self.reply_media)
+
+
+def endpoint(
+    handler: Callable[[Exchange], Awaitable[dict[str, Any]]], scheduler: Scheduler
+) -> Endpoint:
+    """A route that replies with the handler's fields, or with the cause of its refusal."""
+
+    async def respond(request: Request) -> Response:
+        try:
+            with contextlib.ExitStack() as held:
+                exchange = Exchange(request, scheduler, held)
+                return await exchange.reply(await handler(exchange))
+        except Refusal as refusal:
+            return refused(refusal)
+        except ValidationError as error:
+            causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
+            return refused(Refusal(422, " ".join(causes)))
+        except ValueError as error:
+            return refused(Refusal(413 if isinstance(error, TooLarge) else 422, str(error)))
+
+    return respond
+
+
+def _accepted(header: str) -> str:
+    """The reply's media type: the one with the higher weight, the more specific on a tie."""
+    if header in (JSON, NPY):
+        return header
+    offers = []
+    for order, offer in enumerate(header.lower().replace(" ", "").split(",")):
+        media, _, weight = offer.partition(";q=")
+        media = media.partition(";")[0]
+        with contextlib.suppress(ValueError):
+            if media in (JSON, NPY, "*/*", "application/*") and float(weight or 1) > 0:
+                offers.append((float(weight or 1), "*" not in media, -order, media))
+    if not offers:
+        raise Refusal(406, f"Accept must allow {JSON} or {NPY}.")
+    return NPY if max(offers)[-1] == NPY else JSON
+
+
+def _arrays(fields: dict[str, Any]) -> Iterator[np.ndarray]:
+    for value in fields.values():
+        if isinstance(value, np.ndarray):
+            yield value
+        elif isinstance(value, dict):
+            yield from _arrays(value)
+
+
+def _record(fields: dict[str, Any]) -> list[tuple[Any, ...]]:
+    """The dtype that holds those arrays, in that order."""
+    return [
+        (name, _record(value)) if isinstance(value, dict) else (name, value.dtype, value.shape)
+        for name, value in fields.items()
+        if any(True for _ in _arrays({name: value}))
+    ]
+
+
+def _to_npy(fields: dict[str, Any]) -> bytes:
+    """A lone array as it is; several as the fields of one record. Text is left out."""
+    first, *others = parts = [np.asarray(array, order="C") for array in _arrays(fields)]
+    layout = (np.dtype(_record(fields)), ()) if others else (first.dtype, first.shape)
+    return b"".join([_npy_header(*layout), *(part.data for part in parts if part.size)])
+
+
+@functools.lru_cache(1024)
+def _npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    file = io.BytesIO()
+    header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    npy.write_array_header_1_0(file, header)
+    return file.getvalue()
