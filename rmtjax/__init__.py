@@ -1,6 +1,8 @@
 """Which principal components are real, and how strong: random matrix statistics in JAX."""
 
 from rmtjax import simulate as simulate
+from rmtjax.estimators.denoising import denoise as denoise
+from rmtjax.estimators.shrinkage import shrink_covariance as shrink_covariance
 from rmtjax.inference.fit import estimate_rank as estimate_rank
 from rmtjax.inference.fit import fit_spikes as fit_spikes
 from rmtjax.inference.likelihoods import mp_log_likelihood as mp_log_likelihood

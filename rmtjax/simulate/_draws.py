@@ -158,7 +158,7 @@ def _on_host(sampler: Sampler, seed: Any, parameters: Any, draws: int, start: in
     head = piece(0)
     result = np.empty((draws, *head.shape[1:]), head.dtype)
     result[:chunk] = head
-    workers = _cores() if platform == "cpu" else len(devices)
+    workers = cores() if platform == "cpu" else len(devices)
     firsts = range(chunk, draws, chunk)
     with ThreadPoolExecutor(workers) as pool:
         for index in range(0, len(firsts), 64 * workers):  # a short queue, which Ctrl-C empties
@@ -166,7 +166,7 @@ def _on_host(sampler: Sampler, seed: Any, parameters: Any, draws: int, start: in
     return result
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

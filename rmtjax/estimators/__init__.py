@@ -1,0 +1,1 @@
+"""Estimators that use the fit, and have no tuning parameter."""

@@ -1,0 +1,56 @@
+"""Missing values, filled so that the covariance of the table stays nearly unbiased."""
+
+from typing import Any
+
+from rmtjax._arrays import Array
+from rmtjax.estimators._principal import centred, shrunk
+from rmtjax.estimators._stacks import held
+from rmtjax.inference._members import dot, inverse, iterate, may, namespace, squared
+
+MOST_ROUNDS = 50
+TOLERANCE = 1e-3  # of a filled entry's root mean square change, over its column's deviation
+ALPHA = 0.01
+
+
+def completed(tables: Array, center: bool) -> tuple[Array, Array]:
+    """Tables with no NaN, and which members are sound. The others are given harmless numbers.
+
+    A gap gets the value that the significant components predict. It lacks its noise, so the noise
+    of the column's other entries is scaled up to match. The predictions have no derivative.
+    """
+    xp, (members, n, p) = namespace(tables), tables.shape
+    flat = tables.reshape(members, n * p)
+    sound = xp.isfinite(dot(flat, flat.conj()))
+    if not may(~sound):
+        return tables, sound
+    seen = ~xp.isnan(tables)
+    known = xp.where(seen, tables, 0)
+    sound = xp.isfinite(squared(known).sum((1, 2))) & seen.any(1).all(1)
+    seen |= ~sound[:, None, None]
+    known = xp.where(sound[:, None, None], known, xp.eye(n, p, dtype=tables.dtype))
+    share = seen.mean(1, keepdims=True, dtype=tables.real.dtype)
+    predicted = _predictions(held(known), seen, share, center)
+    return xp.where(share < 1, _joined(known, seen, share, predicted), known), sound
+
+
+def _joined(known: Array, seen: Array, share: Array, predicted: Array) -> Array:
+    return predicted + seen * (known - predicted) * share**-0.5
+
+
+def _predictions(known: Array, seen: Array, share: Array, center: bool) -> Array:
+    xp, n = namespace(known), known.shape[1]
+    origin = xp.take_along_axis(known, seen.argmax(1)[:, None], 1) * center
+    mean = origin + (seen * (known - origin)).mean(1, keepdims=True) / share * center
+    scale = (squared(seen * (known - mean)).mean(1, keepdims=True) / share) ** 0.5
+
+    def step(state: Any, fixed: Any) -> Any:
+        (old, _, rounds), (standard, seen, share) = state, fixed
+        rows, shift = centred(_joined(standard, seen, share, old), center)
+        new = shrunk(rows, n - center, ALPHA)[0] + shift
+        change = (~seen * squared(new - old)).sum((1, 2)) / ((1 - share).sum((1, 2)) * n)
+        return new, change > TOLERANCE**2, rounds + 1
+
+    start = xp.zeros_like(known), (share < 1).any((1, 2)), xp.zeros(len(known), int)
+    fixed = seen * (known - mean) * inverse(scale), seen, share
+    standard = iterate(step, lambda state: state[1] & (state[2] < MOST_ROUNDS), start, fixed)[0]
+    return mean + scale * standard

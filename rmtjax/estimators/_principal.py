@@ -1,0 +1,108 @@
+"""Principal components of a flat stack of tables, and how much of each is signal."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rmtjax._arrays import Array
+from rmtjax.estimators._stacks import held
+from rmtjax.inference._members import epsilon, first, inverse, matmul, namespace, resized
+from rmtjax.inference.rank import count_components, sequential_pvalues
+from rmtjax.inference.spiked_model import Evidence
+from rmtjax.inference.spikes import inversion
+from rmtjax.linalg import eigh
+
+
+class Signal(NamedTuple):
+    rank: Array
+    noise_variance: Array
+    shares: Array  # of each singular value, the part to keep
+
+
+def beta_of(array: Array) -> int:
+    return 1 + (array.dtype.kind == "c")
+
+
+def centred(tables: Array, center: bool, shares: Array = None) -> tuple[Array, Array]:
+    """The tables less their means, which are weighted by `shares`; constants become exact zeros."""
+    xp, n = namespace(tables), tables.shape[1]
+    if not center:
+        return tables, xp.zeros_like(tables[:, :1])
+    shares = xp.full(n, 1 / n, tables.real.dtype) if shares is None else shares
+    origin = tables[:, shares.argmax()][:, None]
+    rows = tables - origin
+    mean = matmul(shares, rows)[:, None]
+    rows -= mean
+    return rows, origin + mean
+
+
+def decomposed(matrices: Array) -> tuple[Array, Array]:
+    """Descending eigenvalues, with rounding error made zero, and eigenvectors."""
+    values, vectors = eigh(matrices)
+    values, vectors = values[:, ::-1], vectors[..., ::-1]
+    negligible = abs(values) <= 4 * values.shape[1] ** 0.5 * epsilon(values) * values[:, :1]
+    return namespace(values).where(negligible, 0, values), vectors
+
+
+def principal(rows: Array) -> tuple[Array, Array]:
+    """The min(n, p) eigenvalues of the sum of x x*, and its eigenvectors `(members, p, m)`.
+
+    Those of zero eigenvalues may be zero.
+    """
+    wide = rows.shape[1] < rows.shape[2]
+    vectors = rows if wide else rows.mT
+    values, vectors = decomposed(matmul(vectors, vectors.conj().mT))
+    xp = namespace(values)
+    values = xp.maximum(values, 0)
+    if not wide:
+        return values, vectors
+    scale = (values > 0) * xp.where(values > 0, values, 1) ** -0.5
+    return values, matmul(rows.mT, vectors.conj() * scale[:, None])
+
+
+def varying_columns(rows: Array) -> Array:
+    """How many centred columns are not all zero."""
+    seen = rows[:, 0] != 0
+    if namespace(rows) is not np or not seen.all():
+        seen = (rows != 0).any(1)
+    return seen.sum(1).astype(rows.real.dtype)
+
+
+def signal_in(
+    squares: Array, dof: int, p: Array, beta: int, alpha: float, rank: int | None = None
+) -> Signal:
+    """The fit's rank and noise level from squared singular values, and the optimal shrinker.
+
+    With x an eigenvalue over the noise and a, b the edges of the Marchenko-Pastur law, the share
+    sqrt((x - a) (x - b)) / x minimises the squared error (Gavish and Donoho 2017).
+    """
+    xp, size = namespace(squares), squares.shape[1]
+    unit = xp.where(squares[:, :1] > 0, held(squares[:, :1]), 1)
+    values, p = squares / unit, xp.maximum(p, 1)
+    dofs = xp.full_like(p, dof)
+    if rank is None:
+        ranks = count_components(
+            sequential_pvalues(held(values), dofs, p, beta, alpha=alpha), alpha
+        )
+    else:
+        ranks = xp.minimum(rank, xp.minimum(dofs, p) - 1).astype(np.int32)
+    width = size if xp is not np else int(ranks.max(initial=0))
+    # Data with no noise at all still needs a level to divide by.
+    floored = xp.maximum(values, epsilon(values) ** 2)
+    variance = inversion(Evidence(floored, dofs, p, ranks, xp.full_like(p, xp.nan)), width)[1]
+    root = (p / dof)[:, None] ** 0.5
+    noise = variance[:, None] * inverse(values[:, :width])
+    below, above = 1 - noise * (1 - root) ** 2, 1 - noise * (1 + root) ** 2
+    kept = first(ranks, width) & (above > 0)
+    shares = resized(kept * xp.where(kept, below * above, 1) ** 0.5, size)
+    return Signal(ranks, variance * unit[:, 0] / dof * (squares[:, 0] > 0), shares)
+
+
+def shrunk(rows: Array, dof: int, alpha: float, rank: int | None = None) -> tuple[Array, Signal]:
+    """The best estimate of the signal in rows of signal plus white noise."""
+    squares, vectors = principal(rows)
+    signal = signal_in(squares, dof, varying_columns(rows), beta_of(rows), alpha, rank)
+    width = int(signal.rank.max(initial=0)) if isinstance(rows, np.ndarray) else squares.shape[1]
+    vectors = namespace(rows).array(vectors[..., :width])  # contiguous, for BLAS
+    weighted = vectors.conj() * signal.shares[:, None, :width]
+    return matmul(matmul(rows, weighted), vectors.mT), signal
