@@ -5,6 +5,13 @@ from rmtjax.estimators.denoising import denoise as denoise
 from rmtjax.estimators.shrinkage import shrink_covariance as shrink_covariance
 from rmtjax.inference.fit import estimate_rank as estimate_rank
 from rmtjax.inference.fit import fit_spikes as fit_spikes
+from rmtjax.inference.hypotheses.cca import cca as cca
+from rmtjax.inference.hypotheses.equal_covariance import (
+    equal_covariance_test as equal_covariance_test,
+)
+from rmtjax.inference.hypotheses.manova import manova as manova
+from rmtjax.inference.hypotheses.regression import regression_test as regression_test
+from rmtjax.inference.hypotheses.sphericity import sphericity_test as sphericity_test
 from rmtjax.inference.likelihoods import mp_log_likelihood as mp_log_likelihood
 from rmtjax.inference.likelihoods import spiked_log_likelihood as spiked_log_likelihood
 from rmtjax.inference.likelihoods import tw_log_likelihood as tw_log_likelihood

@@ -17,14 +17,18 @@ def stirling_error(z: Array) -> Array:
     return jnp.where(z < 16, direct, jnp.log(2 * np.pi * large) / 2 + series / large)
 
 
-def poisson_exponent(k: Array, x: Array) -> Array:
-    """k log(x / k) - (x - k). Less `stirling_error(k)`, it is log(x^k e^-x / k!)."""
-    v = (x - k) / jnp.where(k == 0, 1, x + k)
+def poisson_exponent(k: Array, x: Array, excess: Array = None) -> Array:
+    """k log(x / k) - (x - k). Less `stirling_error(k)`, it is log(x^k e^-x / k!).
+
+    Pass `excess` if x - k is known better than x is.
+    """
+    excess = x - k if excess is None else excess
+    v = excess / jnp.where(k == 0, 1, x + k)
     series = 0.0
     for odd in range(29, 1, -2):  # of log(x / k) = 2 artanh v, past its first term (Loader 2000)
         series = (series + 2 / odd) * v**2
-    direct = k * jnp.log(jnp.where(k == 0, 1, x / jnp.where(k == 0, 1, k))) - (x - k)
-    return jnp.where((jnp.abs(v) < 0.3) & (k > 0), v * (k * series - (x - k)), direct)
+    direct = k * jnp.log(jnp.where(k == 0, 1, x / jnp.where(k == 0, 1, k))) - excess
+    return jnp.where((jnp.abs(v) < 0.3) & (k > 0), v * (k * series - excess), direct)
 
 
 def log_half_ratio(z: Array) -> Array:

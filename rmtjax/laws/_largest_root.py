@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.laws._law import Law, log_sigmoid
+from rmtjax.laws._law import Law, LogitLaw
 from rmtjax.laws._left_tail import left_logit
 from rmtjax.laws._right_tail import right_logit
 from rmtjax.laws._weights import Weight
@@ -25,7 +25,7 @@ LEAST_CAPACITY = 32
 VALUES_AT_ONCE_ON_AN_ACCELERATOR = 1024
 
 
-class Root(Law):
+class Root(LogitLaw):
     """The largest of `size` points, whose density is prod |x_i - x_j|^beta times a weight each.
 
     That weight is w for complex data and sqrt(w / sigma) for real; w has the exponents a and b.
@@ -34,11 +34,11 @@ class Root(Law):
     _leaves: ClassVar = {"size": 0, "a": 0, "b": 0}
     _static = ("beta", "capacity")
 
-    def __init__(self, size: Array, a: Array, b: Array, beta: int, exact: bool) -> None:
-        self.size, self.a, self.b = (np.asarray(value, float) for value in (size, a, b))
-        self.beta = beta
-        self.capacity = LEAST_CAPACITY if exact else 0
-        while 0 < self.capacity < np.max(size):
+    def __init__(self, size: Array, a: Array, b: Array, beta: int, exact_up_to: int) -> None:
+        """With `exact_up_to` 0 the law is the Tracy-Widom approximation."""
+        self.size, self.a, self.b, self.beta = size, a, b, beta
+        self.capacity = LEAST_CAPACITY if exact_up_to else 0
+        while self.capacity < exact_up_to:
             self.capacity *= 4 if self.capacity < LARGEST_EXACT_SIZE else 2
 
     @property
@@ -60,17 +60,14 @@ class Root(Law):
         """The variable that is nearly Tracy-Widom."""
         raise NotImplementedError
 
+    def _typical(self) -> Array:
+        """Where the left tail's method hands over to the cheaper right one's: a cdf near 0.1."""
+        raise NotImplementedError
+
     def _logit(self, x: Array) -> Array:
         if self.capacity:
             return _exact_logit(self, x)
         return TracyWidom(self.beta)._logit(self._standardised(x))
-
-    def _log_density(self, x: Array) -> Array:
-        logit, slope = self._logit_and_slope(x)
-        return jnp.log(slope) + log_sigmoid(logit) + log_sigmoid(-logit)
-
-    def _logit_and_slope(self, x: Array) -> tuple[Array, Array]:
-        return jax.jvp(self._logit, (x,), (jnp.ones_like(x),))
 
     def _inside(self, x: Array) -> tuple[Array, Array]:
         inside, safe = super()._inside(x)

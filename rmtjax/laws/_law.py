@@ -178,6 +178,17 @@ class Law(Parameterised):
         return boundary(_describe)(*self._with(), method=method)
 
 
+class LogitLaw(Law):
+    """A law whose density is found by differentiating its logit."""
+
+    def _log_density(self, x: Array) -> Array:
+        logit, slope = self._logit_and_slope(x)
+        return jnp.log(slope) + log_sigmoid(logit) + log_sigmoid(-logit)
+
+    def _logit_and_slope(self, x: Array) -> tuple[Array, Array]:
+        return jax.jvp(self._logit, (x,), (jnp.ones_like(x),))
+
+
 def log_sigmoid(z: Array) -> Array:
     return -jnp.logaddexp(0, -z)
 

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._arrays import Array, matmul
 from rmtjax.laws._quadrature import gauss_legendre
 from rmtjax.laws._weights import Weight, exponent_of, power_of_two
 
@@ -74,15 +74,16 @@ def _orthonormalise(
         previous, current, exponent, off, offs, ends = state
         scale = power_of_two(exponent, y.dtype)
         q = current * scale
-        new = (z - jnp.sum(weights * z * q**2)) * current - off * previous
-        off = jnp.sqrt(jnp.sum(weights * (new * scale) ** 2))
-        shift = exponent_of(current, new / off)
+        new = (z - matmul(weights * z, q**2)) * current - off * previous
+        off = jnp.sqrt(matmul(weights, (new * scale) ** 2))
+        new *= 1 / off
+        shift = exponent_of(current, new)
         scale = power_of_two(-shift, y.dtype)
         stored = offs.at[k].set(off), ends.at[k].set(q[0])
-        return current * scale, new / off * scale, exponent + shift, off, *stored
+        return current * scale, new * scale, exponent + shift, off, *stored
 
     ones = jnp.ones(capacity, y.dtype)
-    start = 0 * first, first, exponent, 0 * mass, ones, ones
+    start = 0 * first, first, exponent.astype(f"int{jnp.finfo(y.dtype).bits}"), 0 * mass, ones, ones
     *_, offs, ends = jax.lax.fori_loop(0, count.astype(np.int32), step, start)
     return jnp.log(mass) + 2 * peak + jnp.log(unit), offs * unit, ends
 

@@ -49,7 +49,7 @@ def kernel_sums(weight: Weight, x: Array, steps: Array, c: Array = 1.0) -> Sums:
         )
 
     zero, scalar = jnp.zeros_like(x), jnp.zeros((), x.dtype)
-    start = Sums(zero, zero + 1, zero, zero, zero, scalar, scalar + c)
+    start = Sums(zero, zero + 1, zero, zero, exponent_of(zero + 1, zero), scalar, scalar + c)
     return jax.lax.fori_loop(0, jnp.asarray(steps, np.int32), step, start)
 
 
@@ -66,7 +66,9 @@ def right_logit(weight: Weight, size: Array, y: Array, room: Array, beta: int) -
     whole = weight.first_integral()
     sums = kernel_sums(weight, x, size - 1 if beta == 1 else size, whole / 2)
     common = jax.lax.stop_gradient(jnp.max(log_phi))  # may be so large as to absorb the rest
-    log_scale = (log_phi - common) + np.log(2).item() * sums.exponent + jnp.log(root_dx)
+    log_scale = (
+        (log_phi - common) + np.log(2).item() * sums.exponent.astype(y.dtype) + jnp.log(root_dx)
+    )
     # Once the functions are below rounding, sf is proportional to their power beta. So lift them
     # to that level, out of reach of underflow, and take the lift off the log.
     leading = jnp.abs(sums.current if beta == 1 else sums.previous)

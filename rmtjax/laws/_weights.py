@@ -96,10 +96,10 @@ Weight = LaguerreWeight | JacobiWeight
 
 
 def power_of_two(exponent: Array, dtype: np.dtype) -> Array:
-    """2^exponent for whole exponents, from its bits: `jnp.ldexp` calls `pow`. 0 on underflow."""
+    """2^exponent for integers as wide as `dtype`, from its bits: `jnp.ldexp` calls `pow`. 0 on underflow."""
     info = jnp.finfo(dtype)
     biased = jnp.clip(exponent + info.maxexp - 1, 0, 2 * info.maxexp - 2)
-    return jax.lax.bitcast_convert_type(biased.astype(f"int{info.bits}") << info.nmant, dtype)
+    return jax.lax.bitcast_convert_type(biased << info.nmant, dtype)
 
 
 def exponent_of(first: Array, second: Array) -> Array:
@@ -107,4 +107,4 @@ def exponent_of(first: Array, second: Array) -> Array:
     info = jnp.finfo(first.dtype)
     larger = jax.lax.stop_gradient(jnp.maximum(jnp.abs(first), jnp.abs(second)))
     bits = jax.lax.bitcast_convert_type(larger, f"int{info.bits}")
-    return ((bits >> info.nmant) - (info.maxexp - 1)).astype(first.dtype)
+    return (bits >> info.nmant) - (info.maxexp - 1)

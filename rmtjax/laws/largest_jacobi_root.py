@@ -1,6 +1,6 @@
 """The law of the largest root of two independent Wishart matrices."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -58,12 +58,16 @@ class RoyRoot(Root):
     """The law of x / (1 - x), which keeps its digits where x rounds to 1."""
 
     @classmethod
-    def of(cls, p: Array, dof1: Array, dof2: Array, beta: int, method: str = "auto") -> Root:
-        """The sizes may be NumPy arrays."""
-        size, spare = np.minimum(p, dof1), dof2 - p
-        needed = (size <= LARGEST_EXACT_SIZE) | (spare < LEAST_SPARE_DOF_TO_APPROXIMATE)
-        exact = bool(np.any(needed)) if method == "auto" else method == "exact"
-        return cls(size, abs(dof1 - p), spare, beta, exact)
+    def of(cls, p: int, dof1: int, dof2: int, beta: int, method: str = "auto") -> Self:
+        size, spare = min(p, dof1), dof2 - p
+        needed = size <= LARGEST_EXACT_SIZE or spare < LEAST_SPARE_DOF_TO_APPROXIMATE
+        exact = needed if method == "auto" else method == "exact"
+        return cls(size, abs(dof1 - p), spare, beta, size if exact else 0)
+
+    def reduced(self, p: Array, dof1: Array, dof2: Array) -> Self:
+        """The same method at sizes that may be traced arrays, with min(p, dof1) no larger."""
+        a = abs(dof1 - p)
+        return self._unflatten(self._flatten()[1], ((p + dof1 - a) // 2, a, dof2 - p))
 
     def _odds(self, x: Array) -> Array:
         return x
@@ -94,7 +98,7 @@ class RoyRoot(Root):
 
     def _typical(self) -> Array:
         center, scale = self._center_and_scale(more_dof=1)  # finite even if dof2 = p
-        return jnp.exp(center - 1.4 * scale)
+        return jnp.exp(center - (2.8 - 14 / (self.b + 10)) * scale)
 
 
 class _JacobiRoot(RoyRoot):

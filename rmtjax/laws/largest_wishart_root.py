@@ -37,7 +37,7 @@ class LargestWishartRoot(SizedRoot):
     def _root(self) -> Root:
         size = min(self.dof, self.p)
         exact = size <= LARGEST_EXACT_SIZE if self.method == "auto" else self.method == "exact"
-        return _WishartRoot(size, abs(self.dof - self.p), 0, self.beta, exact)
+        return _WishartRoot(size, abs(self.dof - self.p), 0, self.beta, size if exact else 0)
 
     def _draws(self, key: Any, count: int) -> Array:
         return self.dof * wishart_eigenvalues(key, self.dof, self.p, count, top=1, beta=self.beta)
@@ -64,4 +64,4 @@ class _WishartRoot(Root):
 
     def _typical(self) -> Array:
         center, scale = self._center_and_scale()
-        return center * jnp.exp(-1.6 * scale / center)
+        return center * jnp.exp(-2.8 * scale / center)

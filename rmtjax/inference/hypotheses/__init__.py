@@ -1,0 +1,1 @@
+"""Tests of hypotheses about means, correlations and covariances, one a file."""

@@ -1,0 +1,96 @@
+"""The two-sample test of equal covariance matrices."""
+
+import numpy as np
+
+from rmtjax._arrays import Array, ArrayLike
+from rmtjax.inference._members import namespace
+from rmtjax.inference.hypotheses._result import Outcome, pvalue_text, static, table
+from rmtjax.inference.hypotheses._roy import beta_of, left_out, raise_if_all, roy_log_pvalue
+from rmtjax.inference.hypotheses._subspaces import (
+    basis,
+    centered,
+    odds,
+    rounding_of,
+    squared_cosines,
+)
+from rmtjax.inference.hypotheses._tables import as_tables, check_same_columns, screened, staged
+from rmtjax.laws.largest_jacobi_root import RoyRoot
+
+
+class CovarianceComparison(Outcome):
+    """`ratios` are the eigenvalues of inv(S_Y) S_X, descending: X's variance over Y's along the
+    directions that tell them apart best. `statistic` is the more significant of the two extremes.
+
+    `log_pvalues` holds the one-sided tests: that X varies more in some direction, and that Y does.
+    """
+
+    ratios: Array
+    log_pvalues: Array
+    p: Array
+    columns: int = static(0)
+
+    @property
+    def pvalues(self) -> Array:
+        return namespace(self.log_pvalues).exp(self.log_pvalues)
+
+    def _lines(self) -> list[str]:
+        rows = [
+            ["", "variance of X over Y", "p-value"],
+            ["X varies more in some direction", self.ratios[0], pvalue_text(self.log_pvalues[0])],
+            ["Y varies more", self.ratios[max(self.p - 1, 0)], pvalue_text(self.log_pvalues[1])],
+            ["either", self.statistic, pvalue_text(self.log_pvalue)],
+        ]
+        return table(rows) + left_out(self.columns - self.p)
+
+
+def equal_covariance_test(X: ArrayLike, Y: ArrayLike, center: bool = True) -> CovarianceComparison:
+    """Do two Gaussian samples, `(..., n1, p)` and `(..., n2, p)`, have the same covariance?
+
+    The largest and the smallest eigenvalue of inv(S_Y) S_X each have an exact p-value (Roy 1953),
+    and the test's is twice the smaller. For p = 1 this is the two-sided F test, and like that it
+    is sensitive to heavy tails. `center=False` takes the means to be zero.
+
+    >>> X, Y = np.random.default_rng(0).standard_normal((2, 100, 4))
+    >>> print(equal_covariance_test(X, Y * [1, 1, 1, 3]).pvalue < 1e-10)
+    True
+    """
+    tables, precision = as_tables(X=X, Y=Y)
+    check_same_columns(X, Y, (tables[0].shape[-1], tables[1].shape[-1]))
+    result = _compare(*tables, center=bool(center), precision=precision)
+    dof = min(sample.shape[-2] for sample in tables) - bool(center)
+    raise_if_all(result.p == 0, "X and Y do not vary: every column is constant.")
+    raise_if_all(
+        result.p > dof,
+        f"Too few rows: the smaller sample has {dof} degrees of freedom, and each needs at least "
+        "{}, one for each independent column.",
+        result.p,
+    )
+    return result
+
+
+@staged
+def _compare(X: Array, Y: Array, *, center: bool, precision: float) -> CovarianceComparison:
+    xp, (rows, columns) = namespace(X), X.shape[-2:]
+    both, _, finite = screened(xp.concatenate([X, Y], -2))
+    n = both.shape[-2]
+    if center:
+        both = xp.concatenate([centered(both[..., :rows, :]), centered(both[..., rows:, :])], -2)
+    vectors, _, p = basis(both, rounding_of(n, precision))
+    dof = np.array([rows, n - rows]) - center
+    finite &= (p >= 1) & (p <= dof.min())
+    roots = odds(squared_cosines(vectors[..., :rows, :], p))
+    smallest = xp.take_along_axis(roots, xp.clip(p - 1, 0, roots.shape[-1] - 1)[..., None], -1)
+    extremes = xp.concatenate([roots[..., :1], 1 / smallest], -1)
+    law = RoyRoot.of(columns, int(dof.max()), int(dof.min()), beta_of(X))
+    logs = roy_log_pvalue(
+        law, xp.where(finite[..., None], extremes, np.nan), p[..., None], dof, dof[::-1]
+    )
+    per_dof = xp.where(finite, dof[1] / dof[0], np.nan).astype(roots.dtype)
+    return CovarianceComparison(
+        statistic=per_dof * xp.where(logs[..., 0] <= logs[..., 1], roots[..., 0], smallest[..., 0]),
+        log_pvalue=xp.minimum(logs.min(-1) + np.log(2).item(), 0),
+        ratios=per_dof[..., None] * roots,
+        log_pvalues=logs,
+        p=p,
+        columns=columns,
+    )
