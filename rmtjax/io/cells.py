@@ -23,6 +23,7 @@ DATE = re.compile(r"(?i)(.*[ _.-])?(dates?|datum|datetime|timestamp)([ _.-].*)?"
 PERIOD = re.compile(r"(?i)(t|time|day|week|month|quarter|year|period)( ?[(\[].*)?")
 WRITTEN_DATE = r"^\d{1,4}[-./ ](\d\d?|[A-Za-z]{3})[-./ ]\d"
 TOTAL = r"(?i)^((grand )?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max):?$"
+LEADING_COLUMNS = 3  # where the codes stand that a table is sorted by
 RISING_ROWS = 10  # so many whole numbers do not rise by chance
 
 
@@ -88,7 +89,7 @@ def measurements(cells: Cells, options: ReadOptions) -> tuple[Table, list[str] |
     if not kept:
         raise ValueError(" ".join(["No column of measurements is left.", *table.report()]))
     if (strays := cells.words[:, kept]).any():
-        row, column = np.unravel_index(strays.argmax(), strays.shape)
+        row, column = divmod(int(strays.argmax()), len(kept))
         raise ValueError(
             f"Row {cells.rows[row]}, column {table.columns[column]}: "
             f"{cells.texts[kept[column]][row].as_py()[:40]!r} is not a number. Correct it, name "
@@ -155,17 +156,20 @@ def _reason(cells: Cells, index: int) -> str | None:
     if words > len(numbers):
         dates = pc.match_substring_regex(cells.texts[index], WRITTEN_DATE)
         return "dates" if 2 * dates.true_count > words else "text"
-    if PERIOD.fullmatch(name) and (numbers[1:] >= numbers[:-1]).all():
+    if PERIOD.fullmatch(name) and _never_fall(numbers):
         return "dates"
-    if index == 0 and not name and any(cells.names):
+    whole = numbers[0].is_integer() and np.isfinite(numbers).all() and not (numbers % 1).any()
+    if index == 0 and not name and any(cells.names) and (whole or _never_fall(numbers)):
         return "row numbers"
-    if numbers[0] != np.floor(numbers[0]) or not np.isfinite(numbers).all() or (numbers % 1).any():
-        return None
-    return _reason_for_whole_numbers(numbers, name, first=index == 0)
+    return _reason_for_whole_numbers(numbers, name, index) if whole else None
 
 
-def _reason_for_whole_numbers(numbers: np.ndarray, name: str, first: bool) -> str | None:
-    steps = np.diff(numbers)
+def _never_fall(numbers: np.ndarray) -> bool:
+    return bool((numbers[1:] >= numbers[:-1]).all())
+
+
+def _reason_for_whole_numbers(numbers: np.ndarray, name: str, index: int) -> str | None:
+    steps, first = np.diff(numbers), index == 0
     if numbers.min() > 1900_00_00 and numbers.max() < 2100_00_00:
         month, day = numbers // 100 % 100, numbers % 100
         if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
@@ -175,4 +179,8 @@ def _reason_for_whole_numbers(numbers: np.ndarray, name: str, first: bool) -> st
         return "row numbers"
     if COUNTER.fullmatch(name) or (first and long and (steps > 0).all()):
         return "identifiers"
+    if long and index < LEADING_COLUMNS and np.isin(steps, (0, 1)).all() and numbers[0] in (0, 1):
+        sizes = np.bincount(np.int64(numbers - numbers[0]))
+        if len(sizes) > 1 and sizes.max() <= 2 * sizes.min():
+            return "group numbers"
     return None

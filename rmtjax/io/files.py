@@ -95,13 +95,13 @@ def _read(
 
 def _contents(file: IO[bytes], copies: int, options: ReadOptions) -> bytes:
     """Counted as it comes, since the size of a pipe or a compressed file is not known."""
-    content = io.BytesIO()
-    while chunk := file.read(2**24):
-        content.write(chunk)
-        options.check_room(content.tell() * copies)
-    if not content.tell():
+    chunks: list[bytes] = []
+    while chunk := file.read(min(2**28, options.memory // copies + 1)):
+        chunks.append(chunk)
+        options.check_room(sum(map(len, chunks)) * copies)
+    if not chunks:
         raise ValueError("The file is empty.")
-    return content.getvalue()
+    return b"".join(chunks)
 
 
 def _unzip(content: bytes, options: ReadOptions) -> tuple[bytes, str, list[str]]:

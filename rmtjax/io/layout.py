@@ -25,6 +25,7 @@ class Layout:
 
 def find_layout(head: list[list[str]], delimiter: str, options: ReadOptions) -> Layout:
     """The layout that the first rows show. The header may lack the corner, as R writes it."""
+    head = [_uncommented(row, delimiter) for row in head]
     filled = [index for index, row in enumerate(head) if "".join(row).strip()]
     if not filled:
         raise ValueError("The file holds no data.")
@@ -52,6 +53,11 @@ def find_layout(head: list[list[str]], delimiter: str, options: ReadOptions) -> 
     return Layout(([""] * (width - len(names)) + names)[:width], start, decimal, notes)
 
 
+def _uncommented(row: list[str], delimiter: str) -> list[str]:
+    """`numpy.savetxt` writes a header behind a comment sign."""
+    return row[1:] if delimiter == " " and row[:1] == ["#"] else row
+
+
 def _sample(
     head: list[list[str]], below: list[int], width: int, delimiter: str, options: ReadOptions
 ) -> tuple[np.ndarray, np.ndarray, str | None]:
@@ -61,7 +67,8 @@ def _sample(
     for index in below:
         row = head[index]
         corner = len(row) == width - 1 > 1 and not row[0].startswith("#")
-        if len(row) >= width or corner:
+        # Among spaces, a longer row is a sentence.
+        if len(row) == width or corner or (len(row) > width and delimiter != " "):
             cells[index] = ([""] * corner + row)[:kept]
     texts = spelling.tidy(cells.ravel())
     rows = np.arange(cells.size) // kept + 1

@@ -34,7 +34,7 @@ def prepare(table: Table, labels: list[str] | None, options: ReadOptions) -> Tab
 
 def _refuse(wrong: np.ndarray, table: Table, complaint: str) -> None:
     if wrong.any():
-        where = np.unravel_index(wrong.argmax(), wrong.shape)
+        where = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
         raise ValueError(
             f"Row {table.rows[where[-2]]}, column {table.columns[where[-1]]}: "
             f"{table.values[where]:g} {complaint}."

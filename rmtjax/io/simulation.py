@@ -72,11 +72,11 @@ class Simulation:
 
     def draw(self, piece: range) -> np.ndarray:
         """Those draws, which do not depend on how the run is cut."""
-        own: dict[str, Any] = {
+        own: dict[Model, dict[str, Any]] = {
             "wishart": {"dof": self.dof, "spikes": self.spikes},
             "jacobi": {"dof1": self.dof, "dof2": self.dof2},
             "hermite": {},
-        }[self.model]
+        }
         sampler = getattr(simulate, f"{self.model}_eigenvalues")
         common = {"p": self.p, "top": self.top, "beta": self.beta}
-        return sampler(self.seed, draws=len(piece), start=piece.start, **common, **own)
+        return sampler(self.seed, draws=len(piece), start=piece.start, **common, **own[self.model])

@@ -17,20 +17,21 @@ from rmtjax.io.layout import find_layout
 from rmtjax.io.table import BYTES_PER_CELL, ReadOptions, rows_named
 
 HEAD_ROWS = 200
-HEAD_BYTES = 2**22
+HEAD_BYTES = 2**20
 SNIFFED_ROWS = 20
-SNIFFED_BYTES = 2**13
+SNIFFED_BYTES = 2**12
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 DELIMITERS = ",;\t| "
 
 
 def read_text(content: bytes, options: ReadOptions) -> Cells:
     """Rows are numbered as a spreadsheet shows them, blank ones included."""
-    text = _as_utf8(content, options.encoding)
+    text = content if content.isascii() else _as_utf8(content, options.encoding)
+    text = text.replace(b"\0", b"") if b"\0" in text else text  # fixed-width exports pad with it
     delimiter = _delimiter(_head(text, options), options)
     if delimiter == " ":  # columns aligned by any number of spaces
-        text = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
-    elif b' "' in text:
+        text = b"\n".join(map(_single_spaced, text.splitlines()))
+    elif b'"' in text:
         text = text.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
     lines = _head(text, options)
     try:
@@ -41,7 +42,7 @@ def read_text(content: bytes, options: ReadOptions) -> Cells:
     layout = find_layout([row for row, _ in head], delimiter, options)
     above = "".join(lines[: head[layout.start - 1][1]]) if layout.start else ""
     body = pa.py_buffer(text)[len(above.encode()) :]
-    count = max(text.count(b"\n"), text.count(b"\r")) + 1
+    count = text.count(b"\n" if b"\n" in text else b"\r") + 1
     options.check_room(count * len(layout.names) * BYTES_PER_CELL)
     columns, odd = _split(body, len(layout.names), delimiter, layout.decimal)
     rows = layout.start + 1 + np.arange(len(columns) + len(odd))
@@ -63,7 +64,11 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
             f"This is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. "
             "Name its --encoding, or its --format."
         )
-    return str(match).encode().replace(b"\0", b"")  # fixed-width exports pad with it
+    return str(match).encode()
+
+
+def _single_spaced(line: bytes) -> bytes:
+    return b" ".join(line.split()) if b"  " in line or b"\t" in line else line.strip()
 
 
 def _head(text: bytes, options: ReadOptions) -> list[str]:
@@ -100,7 +105,7 @@ def _delimiter(head: list[str], options: ReadOptions) -> str:
 
 
 def _split(
-    body: pa.Buffer, width: int, delimiter: str, decimal: str | None
+    body: pa.Buffer, width: int, delimiter: str, decimal: str | None, threads: bool = True
 ) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
     """The columns, as numbers where every cell is plainly one, and the rows of another width."""
     odd: list[arrow_csv.InvalidRow] = []
@@ -111,11 +116,10 @@ def _split(
 
     columns = arrow_csv.read_csv(
         body,
-        # With threads, the parser does not know the numbers of the odd rows.
         arrow_csv.ReadOptions(
             column_names=list(map(str, range(width))),
-            use_threads=False,
-            block_size=min(2**30, max(2**22, 2**13 * width)),
+            use_threads=threads,
+            block_size=min(2**30, max(2**22, 2**11 * width)),
         ),
         arrow_csv.ParseOptions(
             delimiter=delimiter,
@@ -130,6 +134,8 @@ def _split(
             decimal_point=decimal or ".",
         ),
     )
+    if odd and threads:  # with which the parser does not know those rows' numbers
+        return _split(body, width, delimiter, decimal, threads=False)
     return columns, odd
 
 

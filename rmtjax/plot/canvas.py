@@ -45,7 +45,7 @@ def fit_the_spikes(ax: Axes, left: float, edge: float, right: float) -> str:
         return ""
     rate = 1.2 / np.log(right / edge)
 
-    def forward(x: np.ndarray) -> np.ndarray:
+    def forward(x: np.ndarray | float) -> np.ndarray:
         linear = (np.minimum(x, edge) - left) / (edge - left)
         return linear + rate * np.log(np.maximum(x, edge) / edge)
 

@@ -36,7 +36,10 @@ def spectrum_fit(fit: SpikeFit, ax: Axes | None = None) -> Axes:
     left, edge = draw_density(ax, values[rank:], law, None, "noise eigenvalues")
     low, high = (end[:rank] for end in fit.confidence_interval())
     if rank:
-        place = {"transform": ax.get_xaxis_transform(), "markersize": 6 if rank < 20 else 3}
+        place: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "markersize": 6 if rank < 20 else 3,
+        }
         heights = 0.06 + min(0.08, 0.62 / rank) * np.arange(rank)[::-1]
         ax.hlines(heights, low, high, SIGNAL, transform=place["transform"])
         ax.plot(fit.spikes[:rank], heights, "o", color=SIGNAL, label="spike, 95% interval", **place)

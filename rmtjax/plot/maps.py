@@ -41,7 +41,7 @@ def score_map(
     levels = ticker.MaxNLocator(LEVELS, symmetric=True).tick_values(-reach, reach)
     colours: dict[str, Any] = {"cmap": "PuOr_r", "vmin": levels[0], "vmax": levels[-1]}
     contours = ax.tricontourf(mesh, means, levels, **colours)
-    ax.scatter(*places.T, 16, means, edgecolors=GUIDE, linewidths=0.6, **colours)
+    ax.scatter(places[:, 0], places[:, 1], 16, means, edgecolors=GUIDE, linewidths=0.6, **colours)
     bar = ax.inset_axes((1.02, 0, 0.025, 1))
     ax.figure.colorbar(contours, bar, label="score", format="%.3g")
     ax.use_sticky_edges = False

@@ -46,7 +46,8 @@ def _option(name: str, value: Any) -> Any:
 
 
 def _array(nested: Any, name: str, brackets: int, settings: Settings) -> np.ndarray:
-    shape, first = [], nested
+    shape: list[int] = []
+    first = nested
     while isinstance(first, simdjson.Array):
         if not len(first):
             raise Refusal(422, f"{name}{'[0]' * len(shape)} is empty.")

@@ -24,7 +24,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     max_body_bytes: PositiveInt = 2**28
     max_text_bytes: PositiveInt = 2**26
-    max_json_depth: int = Field(8, ge=3, le=32)
+    max_json_depth: int = Field(default=8, ge=3, le=32)
     max_p: PositiveInt = 2**16
     max_batch: PositiveInt = 2**22
     max_draws: PositiveInt = 10**7

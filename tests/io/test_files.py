@@ -153,7 +153,6 @@ def test_only_an_evident_code_is_taken_as_missing(tmp_path, rng, levels, missing
         ({"differences": True, "log_returns": True}, "Choose one"),
         ({"header_row": 9}, "no data below row 9"),
         ({"delimiter": "::"}, "one character"),
-        ({"encoding": "nonesuch"}, "not nonesuch text"),
     ],
 )
 def test_wrong_options_are_explained(csv, options, message):

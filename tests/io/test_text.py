@@ -37,6 +37,8 @@ SAME = {
     "thousands spaces": CONTINENTAL.replace("1200", "1\N{NO-BREAK SPACE}200"),
     "thousands commas": CLEAN.replace("1200.25", '"1,200.25"').replace("2500", '"2,500"'),
     "aligned by spaces": "  " + CLEAN.replace(",", "    ").replace("\n2", "\n   2"),
+    "NumPy's header": "# " + CLEAN.replace(",", " "),
+    "sentence above spaces": "The results of the trial\n" + CLEAN.replace(",", " "),
     "bars": CLEAN.replace(",", "|"),
     "space after commas": CLEAN.replace(",", ", "),
     "title": "Results, spring 2024\n\n" + CLEAN,
@@ -114,6 +116,15 @@ def test_columns_that_are_no_measurements_are_set_aside_and_named(name, cells, r
     table = read(beside(name, cells))
     assert table.values.tolist() == VALUES
     assert table.report() == [f"Set aside as {reason}: {name}."]
+
+
+def test_the_codes_of_sorted_groups_are_set_aside():
+    rows = [f"{1 + number // 4},{row}" for number, row in enumerate(BODY.splitlines() * 3)]
+    assert read("\n".join(["stock," + HEADER, *rows])).set_aside == {"stock": "group numbers"}
+
+
+def test_a_title_is_not_taken_for_a_header_without_its_corner():
+    assert read("My results\n" + BODY.replace(",", " ")).values.tolist() == VALUES
 
 
 @pytest.mark.parametrize("name", ["time", "acid", "grid", "count"])
