@@ -9,6 +9,7 @@ from rmtjax.inference.hypotheses.cca import cca as cca
 from rmtjax.inference.hypotheses.equal_covariance import (
     equal_covariance_test as equal_covariance_test,
 )
+from rmtjax.inference.hypotheses.james import james_log_ratio as james_log_ratio
 from rmtjax.inference.hypotheses.manova import manova as manova
 from rmtjax.inference.hypotheses.regression import regression_test as regression_test
 from rmtjax.inference.hypotheses.sphericity import sphericity_test as sphericity_test
@@ -22,11 +23,23 @@ from rmtjax.inference.planning.spike import power as power
 from rmtjax.inference.planning.spike import sample_size as sample_size
 from rmtjax.inference.result import SpikeFit as SpikeFit
 from rmtjax.inference.result import Status as Status
+from rmtjax.laws.ensembles import Hermite as Hermite
+from rmtjax.laws.ensembles import Jacobi as Jacobi
+from rmtjax.laws.ensembles import Laguerre as Laguerre
+from rmtjax.laws.general_marchenko_pastur import GeneralMarchenkoPastur as GeneralMarchenkoPastur
+from rmtjax.laws.hciz import log_hciz as log_hciz
 from rmtjax.laws.largest_jacobi_root import LargestJacobiRoot as LargestJacobiRoot
 from rmtjax.laws.largest_wishart_root import LargestWishartRoot as LargestWishartRoot
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur as MarchenkoPastur
 from rmtjax.laws.root_over_trace import RootOverTrace as RootOverTrace
+from rmtjax.laws.sample_spike import SampleSpike as SampleSpike
+from rmtjax.laws.semicircle import Semicircle as Semicircle
+from rmtjax.laws.spacings import SpacingRatio as SpacingRatio
+from rmtjax.laws.spacings import WignerSurmise as WignerSurmise
+from rmtjax.laws.spacings import spacing_ratios as spacing_ratios
 from rmtjax.laws.tracy_widom import TracyWidom as TracyWidom
+from rmtjax.laws.wachter import Wachter as Wachter
+from rmtjax.laws.wishart import Wishart as Wishart
 from rmtjax.linalg import Spectrum as Spectrum
 from rmtjax.linalg import covariance as covariance
 from rmtjax.linalg import eigh as eigh

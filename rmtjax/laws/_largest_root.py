@@ -33,6 +33,7 @@ class Root(LogitLaw):
 
     _leaves: ClassVar = {"size": 0, "a": 0, "b": 0}
     _static = ("beta", "capacity")
+    _always_stacked = True
 
     def __init__(self, size: Array, a: Array, b: Array, beta: int, exact_up_to: int) -> None:
         """With `exact_up_to` 0 the law is the Tracy-Widom approximation."""

@@ -22,6 +22,8 @@ from rmtjax.simulate._checks import as_key, draws_dtype
 class Law(Parameterised):
     # Host input is cut and padded to these lengths, so that a new shape compiles nothing.
     _block_sizes: ClassVar[tuple[int, ...]] = (16, 1024, 65536)
+    # Whether one law goes through the program for a stack of them, to save compiling another.
+    _always_stacked: ClassVar[bool] = False
 
     def pdf(self, x: ArrayLike) -> Array:
         """The density (of the continuous part, if there is an atom at zero)."""
@@ -227,7 +229,7 @@ def _apply_in_blocks(law: Law, x: np.ndarray, method: str) -> np.ndarray:
 
     leaves, static = law._flatten()
     laws = [law] * -(-x.size // size)
-    if law._shape:
+    if law._shape or law._always_stacked:
         columns = map(blocks, leaves, law._leaves.values())
         laws = [law._unflatten(static, row) for row in zip(*columns, strict=True)]
     with host_arithmetic():

@@ -57,11 +57,11 @@ class Parameterised:
                 raise ValueError(f"{name} must be real.")
             setattr(self, name, array)
         if self._shape == () and not is_traced(self):
-            with np.errstate(invalid="ignore"):
+            with np.errstate(all="ignore"):
                 requirements = jax.tree.map(np.asarray, self)._requirements()
             for demand, met in requirements.items():
                 if not met:
-                    raise ValueError(f"{demand}, in {self}.")
+                    raise ValueError(f"{demand}: {self}.")
 
     @property
     def _shape(self) -> tuple[int, ...]:

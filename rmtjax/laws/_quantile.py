@@ -33,8 +33,8 @@ def inverse_logit(law: "Law", target: Array) -> Array:
         close |= jnp.abs(move) <= precision * jnp.abs(x)
         outwards = x + jnp.where(logit < target, 1, -1) * jnp.abs(x)
         halfway = jnp.where(jnp.isfinite(above - below), (below + above) / 2, outwards)
-        # A step that rounds onto an edge of the support goes nearly all the way instead.
-        halfway = jnp.where(newton == low, jnp.minimum(halfway, low + 1e-4 * room), halfway)
+        # A step that rounds onto the lower edge goes nearly all the way instead.
+        halfway = jnp.where((newton == low) & (below == low), low + 1e-4 * room, halfway)
         new = jnp.where((below < newton) & (newton < above), newton, jnp.where(close, x, halfway))
         stuck = ~((below < new) & (new < above))
         return jnp.where(done, x, new), below, above, done | close | stuck, steps + 1

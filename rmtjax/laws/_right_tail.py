@@ -6,6 +6,7 @@ phi_(size-1)(x) chi(y) (Adler, Forrester, Nagao and van Moerbeke 2000). The work
 size, for a fixed Gauss rule resolves the few oscillations that lie above t.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -14,7 +15,7 @@ import numpy as np
 
 from rmtjax._arrays import Array, matmul
 from rmtjax.laws._quadrature import gauss_legendre, integrals_to_the_end
-from rmtjax.laws._weights import Weight, exponent_of, power_of_two
+from rmtjax.laws._weights import HermiteWeight, Weight, exponent_of, power_of_two
 
 NODES = 48
 E_FOLDS = 36  # the window ends where the functions have fallen by this many
@@ -25,14 +26,22 @@ class Sums(NamedTuple):
 
     previous: Array  # phi_(n-1)
     current: Array  # phi_n
-    squares: Array  # the sum of phi_k^2, k < n
+    products: Array  # the sum of phi_k times its value at the partner node, k < n
     projection: Array  # the sum of c_k phi_k, k < n, which chi takes from R / sqrt(sigma)
     exponent: Array
     off: Array  # off_(n-1)
     c: Array  # c_n, the integral of R phi_n / sqrt(sigma); R is the cdf of phi_0 / sqrt(sigma)
 
 
-def kernel_sums(weight: Weight, x: Array, steps: Array, c: Array = 1.0) -> Sums:
+def kernel_sums(
+    weight: Weight | HermiteWeight,
+    x: Array,
+    steps: Array,
+    c: Array = 1.0,
+    partner: Callable[[Array], Array] = lambda values: values,
+) -> Sums:
+    """Run the recurrence at the nodes x. By default each node is its own partner."""
+
     def step(k: Array, sums: Sums) -> Sums:
         shift = exponent_of(sums.previous, sums.current)
         scale = power_of_two(-shift, x.dtype)
@@ -41,7 +50,7 @@ def kernel_sums(weight: Weight, x: Array, steps: Array, c: Array = 1.0) -> Sums:
         return Sums(
             previous=phi,
             current=((x - diagonal) * phi - sums.off * scale * sums.previous) / off,
-            squares=sums.squares * scale * scale + phi**2,
+            products=sums.products * scale * partner(scale) + phi * partner(phi),
             projection=sums.projection * scale + sums.c * phi,
             exponent=sums.exponent + shift,
             off=off,
@@ -50,7 +59,7 @@ def kernel_sums(weight: Weight, x: Array, steps: Array, c: Array = 1.0) -> Sums:
 
     zero, scalar = jnp.zeros_like(x), jnp.zeros((), x.dtype)
     start = Sums(zero, zero + 1, zero, zero, exponent_of(zero + 1, zero), scalar, scalar + c)
-    return jax.lax.fori_loop(0, jnp.asarray(steps, np.int32), step, start)
+    return jax.lax.fori_loop(0, steps, step, start)
 
 
 def right_logit(weight: Weight, size: Array, y: Array, room: Array, beta: int) -> Array:
@@ -64,7 +73,7 @@ def right_logit(weight: Weight, size: Array, y: Array, room: Array, beta: int) -
     root_dx = jnp.sqrt(2 * weights * root_sigma) * jnp.sqrt(window)
 
     whole = weight.first_integral()
-    sums = kernel_sums(weight, x, size - 1 if beta == 1 else size, whole / 2)
+    sums = kernel_sums(weight, x, size.astype(np.int32) - (beta == 1), whole / 2)
     common = jax.lax.stop_gradient(jnp.max(log_phi))  # may be so large as to absorb the rest
     log_scale = (
         (log_phi - common) + np.log(2).item() * sums.exponent.astype(y.dtype) + jnp.log(root_dx)
@@ -82,7 +91,7 @@ def right_logit(weight: Weight, size: Array, y: Array, room: Array, beta: int) -
     crossed = sums.off * (last[:, None] * previous - previous[:, None] * last)
     apart = (jnp.abs(gaps) > jnp.finfo(y.dtype).eps * jnp.abs(x)) & ~np.eye(NODES, dtype=bool)
     kernel = jnp.where(apart, crossed / gaps, 0)  # Christoffel-Darboux
-    diagonal = scale**2 * sums.squares
+    diagonal = scale**2 * sums.products
     factor = jax.lax.linalg.cholesky(jnp.diag(1 - diagonal) - kernel, symmetrize_input=False)
     # Each pivot's distance from 1 is a sum of positive terms, so a tiny sf keeps its digits.
     logcdf = jnp.sum(jnp.log1p(-diagonal - jnp.sum(jnp.tril(factor, -1) ** 2, 1)))

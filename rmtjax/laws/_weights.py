@@ -1,8 +1,8 @@
-"""The Laguerre and Jacobi weights w, and their orthonormal functions phi_k = sqrt(w) P_k.
+"""The classical weights w, and their orthonormal functions phi_k = sqrt(w) P_k.
 
     x phi_k = off_k phi_(k+1) + diagonal_k phi_k + off_(k-1) phi_(k-1).
 
-Integrals are taken in the coordinate y with dx = 2 sqrt(sigma) dy, in which both weights and
+Integrals are taken in the coordinate y with dx = 2 sqrt(sigma) dy, in which the weights and
 their square roots are smooth. A place is y together with the room left above it.
 """
 
@@ -92,11 +92,21 @@ class JacobiWeight(NamedTuple):
         return jnp.sqrt(jnp.maximum(square, 0))
 
 
+class HermiteWeight(NamedTuple):
+    """w = exp(-x^2 / 2), with sigma = 1. It serves the correlation kernel alone."""
+
+    def recurrence(self, k: Array) -> tuple[Array, Array]:
+        return 0.0, jnp.sqrt(k + 1)
+
+    def raising(self, k: Array) -> Array:
+        return 1.0
+
+
 Weight = LaguerreWeight | JacobiWeight
 
 
 def power_of_two(exponent: Array, dtype: np.dtype) -> Array:
-    """2^exponent for integers as wide as `dtype`, from its bits: `jnp.ldexp` calls `pow`. 0 on underflow."""
+    """2^exponent for integers as wide as `dtype`, or 0 on underflow. `jnp.ldexp` is slower."""
     info = jnp.finfo(dtype)
     biased = jnp.clip(exponent + info.maxexp - 1, 0, 2 * info.maxexp - 2)
     return jax.lax.bitcast_convert_type(biased << info.nmant, dtype)

@@ -3,11 +3,11 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jax.scipy.special import log_ndtr
 
 from rmtjax._arrays import Array, ArrayLike
 from rmtjax.laws._gamma import poisson_exponent
 from rmtjax.laws._law import LogitLaw
+from rmtjax.laws.sample_spike import normal_logit
 
 
 class Dispersion(LogitLaw):
@@ -66,4 +66,4 @@ class Dispersion(LogitLaw):
         root = jnp.sign(safe) * jnp.sqrt(-2 * exponent)
         z = root + jnp.log(safe / spread / root) / root
         z = jnp.where(at_mean, (excess + (b - a) / (b + a) / 3) / spread, z)
-        return log_ndtr(z) - log_ndtr(-z)
+        return normal_logit(z)
