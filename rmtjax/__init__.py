@@ -2,7 +2,11 @@
 
 from rmtjax import simulate as simulate
 from rmtjax.estimators.denoising import denoise as denoise
+from rmtjax.estimators.discriminants import discriminant_analysis as discriminant_analysis
+from rmtjax.estimators.factors import factor_analysis as factor_analysis
+from rmtjax.estimators.scaling import mds as mds
 from rmtjax.estimators.shrinkage import shrink_covariance as shrink_covariance
+from rmtjax.estimators.sparse import sparse_pca as sparse_pca
 from rmtjax.inference.fit import estimate_rank as estimate_rank
 from rmtjax.inference.fit import fit_spikes as fit_spikes
 from rmtjax.inference.hypotheses.cca import cca as cca

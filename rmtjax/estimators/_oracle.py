@@ -12,9 +12,9 @@ from rmtjax._arrays import Array
 from rmtjax.inference._members import dot, matmul, namespace
 
 # Each pass's relative bandwidth, before its dependence on the sizes.
-BANDWIDTHS = 1.6, 0.45
-# A correction is discounted by this multiple of its noise.
-CAUTION = 1.2
+BANDWIDTHS = 1, 1, 0.45, 0.45
+# The noise of a correction, in units of its asymptotic formula.
+CAUTION = 0.6
 LEAST_SHARE = 0.3  # of an estimate, that one correction leaves
 
 
@@ -43,12 +43,14 @@ def best_eigenvalues(sample: Sample, precision: bool) -> tuple[Array, Array]:
     slope = ((sample.second_moment - 1) / xp.maximum(spread, 1e-12)).clip(0, 1)
     variances = xp.where(active, 1 + slope * (values - 1), 1)
     gaps = (values[..., None] - values[:, None]) ** 2
-    passes = [_Pass.at(sample, gaps, scale * width + least_width) for scale in BANDWIDTHS]
+    by_scale = {s: _Pass.at(sample, gaps, s * width + least_width) for s in set(BANDWIDTHS)}
+    passes = [by_scale[scale] for scale in BANDWIDTHS]
     for kernel in passes:
         variances = kernel.corrected(variances, kernel.z * kernel.theta, sample, inverse=False)
     null = _null_variance(sample, variances, low)
+    variances = xp.where(active, xp.maximum(variances, null), null)  # as the truth tends to be
     if not precision:
-        return xp.where(active, variances, null), null
+        return variances, null
     inverses = 1 / variances
     for kernel in passes:
         target = kernel.trace / kernel.theta * (kernel.trace - p) / kernel.z
@@ -87,15 +89,20 @@ class _Pass(NamedTuple):
         least = guess if inverse else xp.minimum(guess, values)
         step = xp.where(values > 0, xp.maximum(step, LEAST_SHARE * least - guess), 0)
         new = guess + step
-        variance = 1 / new if inverse else new
-        relative_noise = abs(self.z) * variance / (sample.dof * width) ** 2
-        strength = dot(step / new, step / new / relative_noise)[:, None]
-        noise = CAUTION * (values > 0).sum(1, keepdims=True)
-        return guess + step * (1 - noise / xp.maximum(strength, noise))
+        if inverse:
+            noise = (abs(self.trace - sample.p) / self.trace.imag / new) ** 2
+        else:
+            noise = abs(self.z) * new
+        # Wiener's filter, on relative changes. Few eigenvalues call for more caution.
+        count = (values > 0).sum(1, keepdims=True).astype(values.dtype)
+        weights = (values > 0) * (sample.dof * width) ** 2 / noise / (CAUTION + 3 / count**0.5)
+        excess = xp.maximum(dot(weights, (step / new) ** 2)[:, None] - count, 0)
+        signal = weights * (excess / weights.sum(1, keepdims=True))
+        return guess + step * signal / (signal + 1)
 
 
 def _null_variance(sample: Sample, variances: Array, low: Array) -> Array:
-    """From theta just below zero, and never above the other estimates."""
+    """From theta just below zero."""
     xp, values, active = namespace(variances), sample.values, sample.values > 0
     least = xp.where(active, variances, xp.inf).min(1, keepdims=True)
     weights = active / (values + low)
@@ -103,4 +110,4 @@ def _null_variance(sample: Sample, variances: Array, low: Array) -> Array:
     rest = dot(sample.sizes, t / (1 - t)) - dot(variances - least, weights)
     nulls = sample.p - active.sum(1, keepdims=True)
     null = rest[:, None] / (weights.sum(1, keepdims=True) + nulls / low)
-    return xp.where(nulls > 0, null.clip(1e-3 * least, least), least)
+    return xp.where(nulls > 0, xp.maximum(null, 1e-3 * least), least)

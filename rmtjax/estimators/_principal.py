@@ -1,5 +1,6 @@
 """Principal components of a flat stack of tables, and how much of each is signal."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,13 @@ import numpy as np
 from rmtjax._arrays import Array
 from rmtjax.estimators._stacks import held
 from rmtjax.inference._members import epsilon, first, inverse, matmul, namespace, resized
-from rmtjax.inference.rank import count_components, sequential_pvalues
+from rmtjax.inference.rank import count_components, sequential_pvalues, tail_sums
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.spikes import inversion
-from rmtjax.linalg import eigh
+from rmtjax.laws.root_over_trace import RootOverTrace
+from rmtjax.linalg import eigh, eigvalsh
+
+LEAST_MEMBERS_TO_TABULATE = 32
 
 
 class Signal(NamedTuple):
@@ -39,25 +43,39 @@ def centred(tables: Array, center: bool, shares: Array = None) -> tuple[Array, A
 def decomposed(matrices: Array) -> tuple[Array, Array]:
     """Descending eigenvalues, with rounding error made zero, and eigenvectors."""
     values, vectors = eigh(matrices)
-    values, vectors = values[:, ::-1], vectors[..., ::-1]
-    negligible = abs(values) <= 4 * values.shape[1] ** 0.5 * epsilon(values) * values[:, :1]
-    return namespace(values).where(negligible, 0, values), vectors
+    return _descending(values), vectors[..., ::-1]
 
 
-def principal(rows: Array) -> tuple[Array, Array]:
+def _descending(values: Array) -> Array:
+    negligible = abs(values) <= 4 * values.shape[1] ** 0.5 * epsilon(values) * values[:, -1:]
+    return namespace(values).where(negligible, 0, values)[:, ::-1]
+
+
+def principal(rows: Array, vectors: bool = True) -> tuple[Array, Array]:
     """The min(n, p) eigenvalues of the sum of x x*, and its eigenvectors `(members, p, m)`.
 
     Those of zero eigenvalues may be zero.
     """
-    wide = rows.shape[1] < rows.shape[2]
-    vectors = rows if wide else rows.mT
-    values, vectors = decomposed(matmul(vectors, vectors.conj().mT))
-    xp = namespace(values)
+    xp, gram = namespace(rows), shorter_gram(rows)
+    if not vectors:
+        return xp.maximum(_descending(eigvalsh(gram)), 0), None
+    values, own = decomposed(gram)
     values = xp.maximum(values, 0)
-    if not wide:
-        return values, vectors
-    scale = (values > 0) * xp.where(values > 0, values, 1) ** -0.5
-    return values, matmul(rows.mT, vectors.conj() * scale[:, None])
+    return values, over_columns(rows, values, own)
+
+
+def shorter_gram(rows: Array) -> Array:
+    """The sum of x x*, or the smaller matrix with the same non-zero eigenvalues."""
+    vectors = rows if rows.shape[1] < rows.shape[2] else rows.mT
+    return matmul(vectors, vectors.conj().mT)
+
+
+def over_columns(rows: Array, values: Array, vectors: Array) -> Array:
+    """Eigenvectors of the sum of x x*, from those of `shorter_gram`."""
+    if rows.shape[1] >= rows.shape[2]:
+        return vectors
+    scale = (values > 0) * namespace(values).where(values > 0, values, 1) ** -0.5
+    return matmul(rows.mT, vectors.conj() * scale[:, None])
 
 
 def varying_columns(rows: Array) -> Array:
@@ -81,9 +99,7 @@ def signal_in(
     values, p = squares / unit, xp.maximum(p, 1)
     dofs = xp.full_like(p, dof)
     if rank is None:
-        ranks = count_components(
-            sequential_pvalues(held(values), dofs, p, beta, alpha=alpha), alpha
-        )
+        ranks = _significant(held(values), dofs, p, beta, alpha)
     else:
         ranks = xp.minimum(rank, xp.minimum(dofs, p) - 1).astype(np.int32)
     width = size if xp is not np else int(ranks.max(initial=0))
@@ -96,6 +112,21 @@ def signal_in(
     kept = first(ranks, width) & (above > 0)
     shares = resized(kept * xp.where(kept, below * above, 1) ** 0.5, size)
     return Signal(ranks, variance * unit[:, 0] / dof * (squares[:, 0] > 0), shares)
+
+
+def _significant(values: Array, dof: Array, p: Array, beta: int, alpha: float) -> Array:
+    if isinstance(p, np.ndarray) and len(p) >= LEAST_MEMBERS_TO_TABULATE and (p == p[0]).all():
+        critical = _critical_shares(dof[0], p[0], values.shape[1], beta, alpha)
+        return np.minimum.accumulate(values > critical * tail_sums(values), 1).sum(1, np.int32)
+    return count_components(sequential_pvalues(values, dof, p, beta, alpha=alpha), alpha)
+
+
+@functools.lru_cache(64)
+def _critical_shares(dof: float, p: float, size: int, beta: int, alpha: float) -> np.ndarray:
+    """The same tests, turned round: members of one shape share their critical values."""
+    taken = np.arange(min(dof, p) - 1)
+    critical = RootOverTrace(dof - taken, p - taken, beta).isf(alpha)
+    return np.pad(critical, (0, size - len(taken)), constant_values=2)
 
 
 def shrunk(rows: Array, dof: int, alpha: float, rank: int | None = None) -> tuple[Array, Signal]:

@@ -1,5 +1,6 @@
 """Runs an estimator, written once for NumPy and JAX over a flat stack, on what users pass."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
+from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.inference import options
 from rmtjax.inference._members import may, namespace
@@ -91,6 +92,34 @@ def is_alone(table: Array, result: Any) -> bool:
     return table.ndim == 2 and not is_traced(result)
 
 
+def finished(table: Array, result: Any, **axes: int) -> Any:
+    """For one data set, raise if it failed, and cut the named fields to its rank on their axes."""
+    if not is_alone(table, result):
+        return result
+    rank = int(result.rank)
+    if rank < 0:
+        raise_for_table(table)
+    cut = {
+        name: getattr(result, name)[(slice(None),) * axis + (slice(rank),)]
+        for name, axis in axes.items()
+    }
+    cut["rank"] = result.rank if is_jax(result) else rank
+    return (
+        result._replace(**cut) if isinstance(result, tuple) else dataclasses.replace(result, **cut)
+    )
+
+
+def new_rows(X: ArrayLike, mean: Array) -> Array:
+    """Rows to transform, less the fitted mean."""
+    table = as_table(X)
+    table, mean = as_floats(X=table.toarray() if sparse.issparse(table) else table, mean=mean)
+    if table.shape[-1] != mean.shape[-1]:
+        raise ValueError(f"X has {table.shape[-1]} columns, and the fit had {mean.shape[-1]}.")
+    if is_alone(table, table) and np.isinf(table).any():
+        raise_for_table(table)
+    return table - mean[..., None, :]
+
+
 def raise_for_table(table: Array) -> None:
     """Say why one table gave no estimate."""
     table = np.asarray(table)
@@ -111,10 +140,10 @@ def held(tree: Any) -> Any:
 
 
 def checked_choices(
-    table: Array, center: bool, rank: Any, max_rank: Any, alpha: Any
+    shape: tuple[int, ...], center: bool, rank: Any, max_rank: Any, alpha: Any
 ) -> tuple[int | None, int]:
     """`rank`, and the length of the per-component arrays, by the rules of `fit_spikes`."""
-    n, p = table.shape[-2:]
+    n, p = shape[-2:]
     choices = {"rank": rank, "max_rank": max_rank, "alpha": alpha, "center": center}
     fixed = {"noise": "white", "method": "inversion", "optimizer": None}
     nothing = options.Given(None, None, None, None)

@@ -9,8 +9,7 @@ from rmtjax.estimators._stacks import (
     as_data,
     checked_choices,
     each_member,
-    is_alone,
-    raise_for_table,
+    finished,
     spoiled,
 )
 
@@ -45,11 +44,9 @@ def denoise(
     2 1.0 0.1
     """
     table = as_data(X, center)
-    rank, _ = checked_choices(table, center, rank, None, alpha)
+    rank, _ = checked_choices(table.shape, center, rank, None, alpha)
     result = each_member(_denoise, table, rank=rank, alpha=float(alpha), center=bool(center))
-    if is_alone(table, result) and result.rank < 0:
-        raise_for_table(table)
-    return result
+    return finished(table, result)
 
 
 def _denoise(tables: Array, *, rank: int | None, alpha: float, center: bool) -> Denoised:

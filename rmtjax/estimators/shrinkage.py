@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
@@ -101,12 +102,15 @@ def _of_rows(tables: Array, weights: Array, *, center: bool, precision: bool) ->
         measured = _measured(part, along, lengths[index], freedom, dof, trust[index])
         return best_eigenvalues(measured, precision)
 
-    if xp is np and not trust.all():
+    if weights is not None:
+        best, null = by_leverage(slice(None))
+    elif xp is np:
         best, null = best_eigenvalues(sample, precision)
         if (uneven := np.flatnonzero(trust > 0)).size:
             best[uneven], null[uneven] = by_leverage(uneven)
     else:
-        best, null = by_leverage(slice(None))
+        branches = lambda: by_leverage(slice(None)), lambda: best_eigenvalues(sample, precision)
+        best, null = jax.lax.cond((trust > 0).any(), *branches)
     return spoiled(_rebuilt(vectors, unit, best, null), sound & (values[:, 0] > 0))
 
 

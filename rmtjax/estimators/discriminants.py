@@ -1,0 +1,143 @@
+"""Fisher's discriminant analysis, with the number of directions tested."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from rmtjax._arrays import Array, ArrayLike, is_traced
+from rmtjax.estimators._missing import completed
+from rmtjax.estimators._principal import beta_of, centred, decomposed
+from rmtjax.estimators._stacks import (
+    as_data,
+    checked_choices,
+    each_member,
+    finished,
+    held,
+    is_alone,
+    new_rows,
+    spoiled,
+)
+from rmtjax.inference._members import epsilon, first, matmul, namespace, resized, squared
+from rmtjax.inference.hypotheses._design import as_codes, split_by_group
+from rmtjax.inference.hypotheses._roy import roy_log_pvalue
+from rmtjax.inference.hypotheses._subspaces import basis, rounding_of
+from rmtjax.inference.hypotheses._tables import check_paired, screened
+from rmtjax.inference.rank import running_maximum
+from rmtjax.laws.largest_jacobi_root import RoyRoot
+from rmtjax.linalg.top import with_largest_entry_positive
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Discriminants:
+    """Directions, one a row, along which the groups have variance 1; zero past a member's rank.
+
+    `roots` are all the eigenvalues of inv(E) H. `centres` are the groups' mean scores and `priors`
+    their shares of the rows, both in the order of `classes`.
+    """
+
+    rank: Array
+    components: Array
+    roots: Array
+    mean: Array
+    centres: Array
+    priors: Array
+    classes: tuple[Any, ...] = dataclasses.field(default=(), metadata={"static": True})
+
+    def transform(self, X: ArrayLike) -> Array:
+        """The scores. A NaN counts as the column's mean."""
+        rows = new_rows(X, self.mean)
+        xp = namespace(rows)
+        return matmul(xp.where(xp.isnan(rows), 0, rows), self.components.mT)
+
+    def log_probabilities(self, X: ArrayLike) -> Array:
+        """Of each class for each row, if the groups are Gaussian with one covariance."""
+        scores, centres = self.transform(X), self.centres
+        xp = namespace(scores)
+        closeness = (
+            matmul(scores, centres.conj().mT).real - squared(centres).sum(-1)[..., None, :] / 2
+        )
+        logs = beta_of(scores) * closeness + xp.log(self.priors)[..., None, :]
+        logs = logs - held(logs.max(-1, keepdims=True))
+        return logs - xp.log(xp.exp(logs).sum(-1, keepdims=True))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The most probable class of each row. Under a trace, use `log_probabilities`."""
+        logs = np.asarray(self.log_probabilities(X))
+        if np.isnan(logs).any():
+            raise ValueError("A member failed (its rank is -1), or X is not finite.")
+        mixed = len(set(map(type, self.classes))) > 1
+        return np.array(self.classes, object if mixed else None)[logs.argmax(-1)]
+
+
+def discriminant_analysis(
+    X: ArrayLike, groups: Any, rank: int | None = None, alpha: float = 0.01
+) -> Discriminants:
+    """The directions that best separate groups: the eigenvectors of inv(E) H (Fisher 1936).
+
+    H and E are the sums of products between and within the groups. Root j is tested by Roy's exact
+    law with j variables and j groups fewer, and the rank is the number of leading roots that pass.
+
+    Args:
+        X: `(..., n, p)`, NaN if missing. Constant and collinear columns are left out.
+        groups: a label of any kind for each row, the same for every member, and not traced.
+        rank, alpha: as in `fit_spikes`.
+
+    >>> X = np.random.default_rng(0).standard_normal((90, 5))
+    >>> X[:, 0] += np.repeat([0, 9, 18], 30)
+    >>> fit = discriminant_analysis(X, np.repeat(["a", "b", "c"], 30))
+    >>> print(fit.rank, fit.predict([[10, 0, 0, 0, 0]]))
+    1 ['b']
+    """
+    table = as_data(X)
+    if is_traced(groups) or np.ndim(groups) != 1:
+        raise ValueError("groups must be one label for each row, and cannot be traced.")
+    (codes, count), (n, p) = as_codes(groups, "groups"), table.shape[-2:]
+    check_paired("X and groups", (n, len(codes)), X, groups)
+    most = min(count - 1, p)
+    if count < 2 or (isinstance(rank, int | np.integer) and rank > most):
+        raise ValueError(f"{count} group(s) and {p} column(s) allow at most {most} direction(s).")
+    rank, size = checked_choices((most + 1, most + 1), False, rank, None, alpha)
+    choices = {"groups": count, "size": size, "alpha": float(alpha) if rank is None else None}
+    result = each_member(_discriminate, table, codes.astype(np.int32), **choices)
+    if is_alone(table, result) and result.rank < 0 and np.isfinite(table).all():
+        raise ValueError(
+            f"The covariance within groups is singular ({n} rows, {count} groups, {p} columns). "
+            "Drop columns that are constant within groups or, with too few rows, give "
+            "rmtjax.sklearn.ShrunkCovariance to scikit-learn's LinearDiscriminantAnalysis."
+        )
+    classes = np.asarray(groups, object)[np.unique(codes, return_index=True)[1]]
+    result = finished(table, result, components=0, centres=1)
+    return dataclasses.replace(result, classes=tuple(classes.tolist()))
+
+
+def _discriminate(
+    tables: Array, codes: Array, *, groups: int, size: int, alpha: float | None
+) -> Discriminants:
+    tables, sound = completed(tables, True)
+    xp, (_, n, columns), (rows, mean) = namespace(tables), tables.shape, centred(tables, True)
+    scale, eps, most = screened(tables)[1], epsilon(rows), min(groups - 1, columns)
+    between, within, counts = split_by_group(rows / scale, codes, groups)
+    span = basis(xp.concatenate([between, within], 1), rounding_of(n, eps))
+    block = span.vectors[:, :groups]
+    cosines, left = (part[..., :most] for part in decomposed(matmul(block, block.conj().mT)))
+    sound &= (span.rank > 0) & (span.rank <= n - groups) & (cosines[:, 0] < 1 - 16 * eps)
+    cosines = xp.where(sound[:, None], xp.maximum(cosines, 0), 0)
+    roots, rank = cosines / (1 - cosines), xp.full(len(rows), size)
+    if alpha is not None and n > groups:
+        law = RoyRoot.of(min(columns, n - groups), groups - 1, n - groups, beta_of(rows))
+        j, zero = xp.arange(most), xp.zeros(roots.shape, int)
+        sizes = span.rank[:, None] - j, groups - 1 - j + zero, n - groups + zero
+        log_pvalues = xp.nan_to_num(roy_log_pvalue(law, held(roots), *sizes))
+        rank = (running_maximum(log_pvalues) < math.log(alpha)).sum(1)
+    kept = (first(rank, most) & (cosines > 0))[:, None]
+    spread = xp.where(kept, (cosines * (1 - cosines))[:, None] / max(n - groups, 1), 1) ** 0.5
+    directions = matmul(span.transform, matmul(block.conj().mT, left)) / (spread * scale.mT)
+    directions = resized(kept * with_largest_entry_positive(xp.where(kept, directions, 1)), size)
+    counts = counts.astype(roots.dtype)
+    centres = matmul(between * scale / counts[..., None] ** 0.5, directions)
+    parts = rank.astype(np.int32), directions.mT, roots, mean[:, 0], centres, counts / n
+    return spoiled(Discriminants(*parts), sound)

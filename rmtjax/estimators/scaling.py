@@ -1,0 +1,110 @@
+"""Classical multidimensional scaling: points from their distances."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rmtjax._arrays import Array, ArrayLike, as_numbers, is_jax
+from rmtjax.estimators._principal import decomposed
+from rmtjax.estimators._stacks import (
+    checked_choices,
+    each_member,
+    finished,
+    held,
+    is_alone,
+    spoiled,
+)
+from rmtjax.inference._members import first, namespace, resized
+from rmtjax.inference.fit import estimate_rank
+from rmtjax.laws.tracy_widom import TracyWidom
+from rmtjax.linalg import Spectrum
+from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT, as_square, raise_if_unsound
+from rmtjax.linalg.top import with_largest_entry_positive
+
+# Fewer dimensions than this say too little about noise in the points, and are all kept.
+LEAST_DIMENSIONS_TO_TEST = 10
+# Errors in squared distances are uneven, so their edge wanders more than a Wigner matrix's.
+EDGE_ALLOWANCE = 2.5
+
+
+class Embedding(NamedTuple):
+    """`coordinates` has a point a row, zero past a member's rank. All n `eigenvalues` descend."""
+
+    rank: Array
+    coordinates: Array
+    eigenvalues: Array
+
+
+def mds(
+    distances: ArrayLike, rank: int | None = None, alpha: float = 0.01, max_rank: int | None = None
+) -> Embedding:
+    """Points with nearly these distances, from the eigenvectors of -J D^2 J / 2 (Torgerson 1952).
+
+    Two kinds of noise are told from real dimensions. Errors in the distances give a semicircle of
+    eigenvalues about zero, so the most negative one shows how high they reach. Noise in the points
+    gives a Wishart spectrum among the rest, which `estimate_rank` tests if there are ten or more.
+
+    Args:
+        distances: `(..., n, n)`, not squared; or the condensed vector of SciPy's `pdist`.
+        rank, alpha, max_rank: as in `fit_spikes`.
+
+    >>> mds([[0, 1, 5], [1, 0, 4], [5, 4, 0]]).coordinates.round(12)
+    array([[-2.],
+           [-1.],
+           [ 3.]])
+    """
+    matrix = as_numbers(distances, "distances")
+    if matrix.ndim == 1 and not is_jax(matrix):
+        from scipy.spatial.distance import squareform
+
+        matrix = squareform(matrix)
+    matrix = as_square(matrix, "distances")
+    n = matrix.shape[-1]
+    if n < 2 or np.iscomplexobj(matrix):
+        raise ValueError("distances must be real, and between two points or more.")
+    rank, size = checked_choices((n, n), False, rank, max_rank, alpha)
+    result = each_member(_embed, matrix, size=size, alpha=float(alpha) if rank is None else None)
+    if is_alone(matrix, result) and result.rank < 0:
+        raise_if_unsound(matrix.astype(float), "distances")
+        raise ValueError(
+            "distances must not be negative or overflow when squared, and must be zero on the "
+            "diagonal. Similarities or a covariance are not distances."
+        )
+    return finished(matrix, result, coordinates=1)
+
+
+def _embed(distances: Array, *, size: int, alpha: float | None) -> Embedding:
+    xp, n = namespace(distances), distances.shape[1]
+    unit = held(distances.max((1, 2), keepdims=True))
+    faults = abs(distances - distances.mT) + abs(distances) * xp.eye(n, dtype=distances.dtype)
+    sound = ((distances >= 0) & (faults <= ASYMMETRY_LIMIT * unit)).all((1, 2))
+    sound &= xp.isfinite(n * unit[:, 0, 0] ** 2)
+    unit = xp.where(sound[:, None, None] & (unit > 0), unit, 1)
+    squares = (xp.where(sound[:, None, None], distances + distances.mT, 0) / (2 * unit)) ** 2
+    squares = squares - squares.mean(1, keepdims=True)
+    squares = squares - squares.mean(2, keepdims=True)
+    values, vectors = decomposed(-(squares + squares.mT) / 4)
+    rank = xp.full(len(values), size) if alpha is None else _dimension(held(values), alpha)
+    rank = xp.minimum(rank, size).astype(np.int32)
+    kept = first(rank, size) & (resized(values, size) > 0)
+    lengths = kept * xp.where(kept, resized(values, size), 1) ** 0.5
+    axes = with_largest_entry_positive(vectors)
+    coordinates = resized(axes, size) * lengths[:, None] * unit
+    return spoiled(Embedding(rank, coordinates, values * unit[:, 0] ** 2), sound)
+
+
+def _dimension(values: Array, alpha: float) -> Array:
+    xp, n = namespace(values), values.shape[1]
+    # Each end of a semicircle of radius r wanders by r n^(-2/3) / 2 times a Tracy-Widom variable.
+    law = TracyWidom()
+    margin = EDGE_ALLOWANCE * float(law.isf(alpha) - law.mean()) * 0.5**0.5 * n ** (-2 / 3)
+    count = (values > -(1 + margin) * xp.minimum(values[:, -1:], 0)).sum(1)
+    if n <= LEAST_DIMENSIONS_TO_TEST:
+        return count
+    # With as many dimensions as the points allow, there may be more, and their number is estimated.
+    p = xp.maximum(count, 1).astype(values.dtype)
+    dof = xp.where(count >= n - 1, xp.nan, xp.zeros_like(p) + n - 1)
+    spectrum = Spectrum.tree_unflatten(1, ((values * first(count, n))[:, :-1], dof, p))
+    return xp.where(
+        count < LEAST_DIMENSIONS_TO_TEST, count, estimate_rank(spectrum, alpha, "white")
+    )
