@@ -1,0 +1,47 @@
+"""Every example in the README, the manual and the docstrings runs."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import rmtjax
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MODULES = [path for path in sorted(ROOT.glob("rmtjax/**/*.py")) if ">>>" in path.read_text()]
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def test_a_page_runs_from_top_to_bottom(page):
+    names = {"__name__": "__main__"}
+    for block in blocks(page):
+        exec(compile(block, str(page), "exec"), names)
+    assert not jax.config.jax_enable_x64
+
+
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_docstring_examples_print_what_they_show(path):
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    usual = {"jax": jax, "jnp": jnp, "np": np, "rj": rmtjax}
+    outcome = doctest.testmod(importlib.import_module(name), extraglobs=usual, verbose=False)
+    assert outcome.attempted
+    assert not outcome.failed
