@@ -1,6 +1,7 @@
 """Eigenvalues and eigenvectors of stacks of Hermitian matrices."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from rmtjax.linalg.blocks import map_pieces
 from rmtjax.linalg.derivatives import eigenpairs, eigenvalues
 from rmtjax.linalg.generalized import generalized_eigh
 from rmtjax.linalg.hermitian import as_square, failed_alone, raise_if_unsound
+
+_KERNEL_DTYPES = frozenset(map(np.dtype, "fdFD"))
 
 
 class Eigenpairs(NamedTuple):
@@ -58,6 +61,10 @@ def solver_dtype(*matrices: Array) -> np.dtype:
 
 
 def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> list[Array]:
+    if B is None and _is_ready(S):  # the checks below cost more than a matrix of 32 rows
+        results = cpu.host_eigh(S, vectors=vectors)
+        if S.ndim > 2 or not math.isnan(results[0][0]):
+            return results
     named = {"S": as_square(S, "S")}
     if B is not None:
         named["B"] = as_square(B, "B")
@@ -78,6 +85,16 @@ def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> list[Array]:
             raise_if_unsound(matrix.astype(dtype), name)
         raise ValueError("B is not positive definite. Drop collinear variables, or add a ridge.")
     return results
+
+
+def _is_ready(S: ArrayLike) -> bool:
+    return (
+        type(S) is np.ndarray
+        and S.dtype in _KERNEL_DTYPES
+        and S.ndim >= 2
+        and S.shape[-1] == S.shape[-2] > 0
+        and S.flags.c_contiguous
+    )
 
 
 def _check_pair(a: Array, b: Array) -> None:

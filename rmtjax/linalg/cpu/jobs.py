@@ -10,8 +10,9 @@ import ctypes
 import functools
 import math
 import os
+from array import array
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -57,16 +58,13 @@ def run_on_host(plan: Plan, stacks: Sequence[np.ndarray], batch_ndim: int) -> li
         return results
     count, arrays = math.prod(batch), [*stacks, *results]
     threads, chunk = plan.sharing(count)
-    words = 0, 0, count, chunk, *plan.sizes, *map(_data, arrays)
-    job, kernel = (
-        (ctypes.c_int64 * len(words))(*words),
-        native.Function(_address(plan.kernel, plan.links)),
-    )
+    job = array("q", (0, 0, count, chunk, *plan.sizes, *map(_data, arrays)))
+    kernel = _function(plan.kernel, plan.links)
 
     def work(_alive: object = arrays) -> None:  # they must outlive an interrupted caller
-        kernel(ctypes.addressof(job))
+        kernel(job.buffer_info()[0])
 
-    helpers = []
+    helpers: list[Future[None]] = []
     if threads > 1:
         with contextlib.suppress(RuntimeError):  # no thread can start, as when Python is exiting
             helpers.extend(_pool().submit(work) for _ in range(threads - 1))
@@ -83,16 +81,21 @@ def run_in_xla(plan: Plan, stacks: Sequence[Array], batch_ndim: int) -> Sequence
     """The same as a step of a program for the CPU, on XLA's threads."""
     threads, chunk = plan.sharing(math.prod(stacks[0].shape[:batch_ndim]))
     words = batch_ndim, threads, chunk, *plan.sizes
-    attributes = {f"word{index}": np.int64(word) for index, word in enumerate(words)}
+    attributes = {f"word{index:02}": np.int64(word) for index, word in enumerate(words)}
     with native.loading:
         target = _target(plan.kernel, plan.links)
     return call_kernel(target, stacks, batch_ndim, plan.results, **attributes)
 
 
-def _data(array: np.ndarray) -> int:
-    if not array.flags.c_contiguous:
+def _data(stack: np.ndarray) -> int:
+    if not stack.flags.c_contiguous:
         raise ValueError("A kernel needs row-major arrays.")
-    return array.ctypes.data
+    return stack.ctypes.data
+
+
+@functools.cache
+def _function(kernel: tuple[Any, ...], links: tuple[Any, ...]) -> Any:
+    return native.Function(_address(kernel, links))
 
 
 @functools.cache

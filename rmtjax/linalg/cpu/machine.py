@@ -32,5 +32,9 @@ def register_lanes(dtype: np.dtype | str) -> int:
 
 
 def cores() -> int:
-    """How many this process may use."""
+    """`RMTJAX_THREADS`, or else as many as this process may use."""
+    if setting := os.environ.get("RMTJAX_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"RMTJAX_THREADS must be a positive whole number, not {setting!r}.")
+        return int(setting)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,5 +1,6 @@
 """Which kernel serves which stack."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -81,29 +82,31 @@ def _gram_cycles(terms: int, m: int, dtype: np.dtype) -> float:
     return terms * m * (m / 4 + 8) / register_lanes(dtype) * (4 if dtype.kind == "c" else 1)
 
 
+@functools.lru_cache(256)
 def _dense_plan(shape: tuple[int, ...], dtype: np.dtype, vectors: bool) -> Plan:
     count, p, lanes = math.prod(shape[:-2]), shape[-1], register_lanes(dtype)
     results: list[Member] = [((p,), real_dtype(dtype)), ((p, p), dtype)][: 1 + vectors]
     triangle = p * p // 2 * dtype.itemsize
-    if triangle > LARGE_BYTES:
+    if triangle > LARGE_BYTES * (1 if count == 1 else 2):  # LAPACK has threads for a single matrix
         return _lapack_plan(p, dtype, vectors, results)
     cycles = (p**3 / 2 + 50 * p**2) / lanes * (1 + vectors) * (3 if dtype.kind == "c" else 1)
     group = PANEL_REGISTERS * lanes
-    if triangle * lanes > SMALL_BYTES or (p > 16 and 2 * count <= lanes):
-        lanes = 1
+    if triangle * lanes > SMALL_BYTES or (p > 16 and count < lanes):
+        lanes = group = 1
     kernel = "dense", dtype.name, lanes, vectors
     return Plan(kernel, (p, PATIENCE, 0, 0, 0, 0), results, cycles, group, lanes, _steqr(dtype))
 
 
 def _lapack_plan(p: int, dtype: np.dtype, vectors: bool, results: list[Member]) -> Plan:
-    square = p * p * vectors
-    # LAPACK's least workspace, and room for blocks of 64 columns.
-    work, real_work = (square, 2 * square) if dtype.kind == "c" else (2 * square, 0)
-    sizes = p, work + 70 * p + 8192, real_work + 5 * p + 1, 5 * p + 3
-    if max(sizes) >= 2**31:
-        raise ValueError(f"LAPACK cannot hold all eigenvectors at p = {p}. Use top_eigh.")
-    routine = {"f": "ssyevd", "d": "dsyevd", "F": "cheevd", "D": "zheevd"}[dtype.char]
-    return Plan(("large", dtype.name, vectors), sizes, results, links=(routine,))
+    if vectors and p * (p + 5) >= 2**31:
+        raise ValueError(f"LAPACK cannot index all eigenvectors at p = {p}. Use top_eigh.")
+    links = {
+        "f": ("ssteqr", "sstedc", "ssytrd", "sormtr"),
+        "d": ("dsteqr", "dstedc", "dsytrd", "dormtr"),
+        "F": ("ssteqr", "sstedc", "chetrd", "cunmtr"),
+        "D": ("dsteqr", "dstedc", "zhetrd", "zunmtr"),
+    }[dtype.char]
+    return Plan(("large", dtype.name, vectors), (p, PATIENCE), results, links=links)
 
 
 def _steqr(dtype: np.dtype) -> tuple[str]:

@@ -9,8 +9,8 @@ from typing import Any
 
 from rmtjax.linalg.cpu.jobs import SIZES
 from rmtjax.linalg.cpu.kernels import laguerre, ql
-from rmtjax.linalg.cpu.kernels.rescue import rescue_values
 from rmtjax.linalg.cpu.kernels.sharing import finish, take
+from rmtjax.linalg.cpu.kernels.sweeps import sweep_panel
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.cpu.simd.arithmetic import larger, magnitude, power_of_two, where
 from rmtjax.linalg.cpu.simd.packs import Pack
@@ -25,8 +25,8 @@ def entry(dtype: str, whole: bool) -> Callable[[int], int]:
     def solve(address: int) -> int:
         job, arena, taken = words(address), words(local_words(2)), words(local_words(2))
         p, patience, top = job[SIZES], job[SIZES + 1], job[SIZES + 2]
-        d, units = allocate(arena, Panel, 4 * p), allocate(arena, Cell, PANEL_REGISTERS)
-        e, values, squares = d + p, d + 2 * p, d + 3 * p
+        d, units = allocate(arena, Panel, 5 * p), allocate(arena, Cell, PANEL_REGISTERS)
+        e, values, work = d + p, d + 2 * p, d + 3 * p
         while True:
             start, stop = take(job, arena, taken, PANEL_REGISTERS * lanes)
             if start >= stop:
@@ -36,11 +36,9 @@ def entry(dtype: str, whole: bool) -> Callable[[int], int]:
                 beside = members(Cell, job[SIZES + 4], p - 1, start + g * lanes, stop)
                 units[g] = _load(diagonal, beside, p, column(d, Cell, g), column(e, Cell, g))
             if whole:
-                failed = ql.eigenvalues(d, e, p, values, squares, patience)
-                if failed:
-                    rescue_values(failed, d, e, p, values)
+                ql.eigenvalues(sweep_panel, d, e, p, values, work, patience)
             else:
-                laguerre.largest(d, e, p, top, values, squares)
+                laguerre.largest(d, e, p, top, values, work)
             for g in range(PANEL_REGISTERS):
                 target = members(Cell, job[SIZES + 5], top, start + g * lanes, stop)
                 for i in range(top):

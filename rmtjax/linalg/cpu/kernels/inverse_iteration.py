@@ -7,38 +7,57 @@ residual. One round is the rule; ties need two or three.
 
 from typing import Any
 
+from rmtjax.linalg.cpu.kernels.rescue import rescue_vectors
 from rmtjax.linalg.cpu.simd.arithmetic import lanes_set, larger, magnitude, sqrt, where
-from rmtjax.linalg.cpu.simd.pointers import column, epsilon, filled, panels, width
-from rmtjax.linalg.cpu.simd.system import inlined, stage
+from rmtjax.linalg.cpu.simd.pointers import column, epsilon, filled, panels, real_parts, width
+from rmtjax.linalg.cpu.simd.system import allocate, inlined, stage
 
 # Vectors are orthogonalised where the gap is under this times norm / p.
 CLOSE = 1.0
 
 
 @stage
-def fill_noise(noise: Any, count: int) -> None:
-    """Entry i of vector j starts as noise[i + j], the same in every lane and every call."""
-    state = 0
-    for i in range(count):
+def prepare(arena: Any, like: Any, p: int) -> tuple[Any, int, Any]:
+    """Room for the vectors of matrices with such cells, the number of panels, and workspace.
+
+    Entry i of vector j starts as noise[i + j], the same in every lane and every call.
+    """
+    columns = width(panels(like)) // width(like)
+    count = (p + columns - 1) // columns
+    z = allocate(arena, panels(like), (count + 2) * p)
+    cells = allocate(arena, real_parts(like), 7 * count * columns)
+    noise, state = cells + 5 * count * columns, 0
+    for i in range(0 if arena[1] else 2 * count * columns):
         state = state * 6364136223846793005 + 1442695040888963407
         uniform = (state >> 11) * 2.0**-53
         noise[i] = uniform + (0.25 if uniform > 0 else -0.25)
+    return z, count, cells
+
+
+@inlined
+def close_pairs(values: Any, p: int) -> int:
+    """How many pairs of one matrix's vectors would have to be orthogonalised."""
+    window, pairs, j = CLOSE / p * larger(-values[0], values[p - 1]), 0, 0
+    for i in range(p):
+        while lanes_set(values[i] - values[j] > window):
+            j += 1
+        pairs += i - j
+    return pairs
 
 
 @stage
 def eigenvectors(
-    d: Any, e: Any, values: Any, p: int, z: Any, noise: Any, cells: Any, work: Any, patience: int
-) -> int:
-    """Write the vectors to `z`, and return a bit for each lane that failed.
+    d: Any, e: Any, values: Any, p: int, z: Any, cells: Any, patience: int, rescue: int
+) -> None:
+    """Write the vectors to `z`, and the factors that normalise them to the first of `cells`.
 
-    The matrices are scaled to about 1. `cells` is workspace of five rows, whose first is left
-    holding the factors that normalise the vectors. `work` has room for two panels.
+    Both come from `prepare`. The matrices are scaled to about 1.
     """
     columns = width(z) // width(d)
     count = (p + columns - 1) // columns
-    padded = count * columns
+    padded, work = count * columns, z + count * p
     scales, shifts, order = cells, cells + padded, cells + 2 * padded
-    before, errors = cells + 3 * padded, cells + 4 * padded
+    before, errors, noise = cells + 3 * padded, cells + 4 * padded, cells + 5 * padded
     for j in range(padded):
         scales[j], shifts[j], order[j] = 1, values[min(j, p - 1)], j if j < p else -1
     norm = larger(larger(-values[0], values[p - 1]), 0.5)
@@ -67,9 +86,10 @@ def eigenvectors(
         if not lanes_set(busy):
             break
         tolerance = (6 + 2 * sqrt(filled(d, p)) + p / 2) * rounding
-    for j in range(p):
-        scales[j] = where(busy, 1, scales[j])
-    return lanes_set(busy)
+    if lanes_set(busy):
+        rescue_vectors(lanes_set(busy), d, e, p, z, rescue)
+        for j in range(p):
+            scales[j] = where(busy, 1, scales[j])
 
 
 @inlined

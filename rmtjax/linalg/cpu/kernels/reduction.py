@@ -1,4 +1,4 @@
-"""Householder's reduction of Hermitian matrices to real tridiagonal form, and the way back.
+"""Householder's reduction of Hermitian matrices to real tridiagonal form.
 
 A cell holds one entry of each matrix in hand: a register of them, or just one. A run is as many
 consecutive cells as fill a register. So one source serves a matrix in each lane, and one matrix
@@ -24,9 +24,11 @@ from rmtjax.linalg.cpu.simd.arithmetic import (
     sqrt,
     where,
 )
-from rmtjax.linalg.cpu.simd.pointers import filled, max_exponent, runs, size_of, width
-from rmtjax.linalg.cpu.simd.system import inlined, stage
+from rmtjax.linalg.cpu.simd.pointers import filled, max_exponent, prefetch, runs, size_of, width
+from rmtjax.linalg.cpu.simd.system import CACHE_LINE, inlined, stage
 from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT
+
+PREFETCH_BYTES = 2**17
 
 
 @inlined
@@ -71,11 +73,14 @@ def load(source: Any, p: int, a: Any, starts: Any) -> Any:
 
 
 @stage
-def tridiagonalize(a: Any, starts: Any, p: int, work: Any, d: Any, e: Any, taus: Any) -> None:
+def tridiagonalize(
+    a: Any, starts: Any, p: int, work: Any, d: Any, e: Any, taus: Any, ahead: int
+) -> None:
     """Clear the rows from the last up. Row k is left holding u, of the reflector I - tau u u*.
 
     Each step's update, A - v w* - w v*, waits for the next step's product with u: then the matrix
     is read and written once a step. `work` has room for four rows, and for a block after each.
+    Meanwhile the next matrices, at the address `ahead`, are fetched if the cache has room.
     """
     block, run = block_size(a), width(runs(a)) // width(a)
     length = (p + 2 * block - 1) & -block
@@ -83,6 +88,7 @@ def tridiagonalize(a: Any, starts: Any, p: int, work: Any, d: Any, e: Any, taus:
         runs(work)[j] = 0
     u, v, w, y = work, work + length, work + 2 * length, work + 3 * length
     negligible, is_real = 2.0 ** (4 - max_exponent(a) / 2), size_of(a) == size_of(d)
+    stride = 4 * size_of(a) if p * p * size_of(a) <= PREFETCH_BYTES else 0
     for k in range(p - 1, 0, -1):
         row, count = a + starts[k], (k + run - 1) // run
         vk, wk, squares = conj(v[k]), conj(w[k]), real(filled(runs(a), 0))
@@ -99,7 +105,8 @@ def tridiagonalize(a: Any, starts: Any, p: int, work: Any, d: Any, e: Any, taus:
         taus[k] = tau = where(needed, 1 / (beta * conj(beta - alpha)), 0)
         e[k - 1] = where(needed, beta, real(alpha))
 
-        _update_and_multiply(a, starts, k, u, v, w, y)
+        _update_and_multiply(a, starts, k, u, v, w, y, ahead, stride)
+        ahead += (k + 1) // 2 * stride
 
         products = real(filled(runs(a), 0))
         for j in range(count):
@@ -114,11 +121,15 @@ def tridiagonalize(a: Any, starts: Any, p: int, work: Any, d: Any, e: Any, taus:
 
 
 @inlined
-def _update_and_multiply(a: Any, starts: Any, k: int, u: Any, v: Any, w: Any, y: Any) -> None:
+def _update_and_multiply(
+    a: Any, starts: Any, k: int, u: Any, v: Any, w: Any, y: Any, ahead: int, stride: int
+) -> None:
     """A -= v w* + w v*, then y = A u, on the first k rows, two at a time."""
     block, run = block_size(a), width(runs(a)) // width(a)
     us, vs, ws, ys = runs(u), runs(v), runs(w), runs(y)
     for pair in range((k + 1) >> 1):
+        for line in range(0, 4 * size_of(a), CACHE_LINE):
+            prefetch(ahead + pair * stride + line)
         i = 2 * pair
         upper, lower = runs(a + starts[i]), runs(a + starts[i + 1])
         u0, v0, w0, u1, v1, w1 = u[i], v[i], w[i], u[i + 1], v[i + 1], w[i + 1]
@@ -136,15 +147,3 @@ def _update_and_multiply(a: Any, starts: Any, k: int, u: Any, v: Any, w: Any, y:
             sum0, sum1 = sum0 + x0 * uj, sum1 + x1 * uj
             ys[j] = ys[j] + conj(x0) * u0 + conj(x1) * u1
         y[i], y[i + 1] = folded(sum0, u0), folded(sum1, u0)
-
-
-@stage
-def reflect_back(a: Any, starts: Any, p: int, taus: Any, z: Any) -> None:
-    """Turn a panel of the tridiagonal's eigenvectors into the matrix's, one pass a reflector."""
-    product = conj(a[starts[min(1, p - 1)]]) * z[0]
-    for k in range(1, p):
-        u, following = a + starts[k], a + starts[min(k + 1, p - 1)]
-        step, product = taus[k] * product, conj(following[k]) * z[k]
-        for i in range(k):
-            z[i] = x = z[i] - u[i] * step
-            product += conj(following[i]) * x

@@ -15,6 +15,7 @@ from rmtjax.linalg.cpu.simd.packs import (
     Pack,
     call_llvm,
     common,
+    concatenated,
     join,
     primitive,
     shuffled,
@@ -214,9 +215,6 @@ def as_panel(pieces: Any) -> Any:
 
     def emit(builder: Any, value: Any) -> Any:
         vectors = [builder.extract_value(value, [i, 0]) for i in range(len(pieces))]
-        while len(vectors) > 1:
-            low, high, *rest = vectors
-            vectors = [*rest, shuffled(builder, low, range(2 * low.type.count), high)]
-        return join(builder, vectors)
+        return join(builder, [concatenated(builder, vectors)])
 
     return pieces.dtype.resized(pieces.dtype.width * len(pieces)), emit

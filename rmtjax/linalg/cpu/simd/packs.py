@@ -79,10 +79,21 @@ def shuffled(builder: Any, vector: Any, lanes: Sequence[int], other: Any = None)
     return builder.shuffle_vector(vector, vector if other is None else other, order)
 
 
+def concatenated(builder: Any, vectors: Sequence[Any]) -> Any:
+    """One vector from a power of two of them."""
+    while len(vectors) > 1:
+        low, high, *rest = vectors
+        vectors = [*rest, shuffled(builder, low, range(2 * low.type.count), high)]
+    return vectors[0]
+
+
 def split(builder: Any, value: Any, kind: Any, like: Pack | Mask) -> list[Any]:
     """The vectors of a value, repeated to the width of `like`. A plain number fills every lane."""
     if isinstance(kind, Pack | Mask):
         parts = cgutils.unpack_tuple(builder, value, kind.part_count)
+        if isinstance(kind, Pack) and isinstance(like, Pack) and kind.number != like.number:
+            convert = builder.fpext if like.limits.bits == 64 else builder.fptrunc
+            parts = [convert(part, ir.VectorType(like.number, kind.width)) for part in parts]
     else:
         assert isinstance(like, Pack)
         if isinstance(kind, types.Integer):

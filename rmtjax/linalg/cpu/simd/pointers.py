@@ -7,13 +7,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
-from rmtjax.linalg.cpu.simd.packs import INDEX, Pack, join, primitive, shuffled, split
+from rmtjax.linalg.cpu.simd.packs import INDEX, Pack, concatenated, join, primitive, shuffled, split
 
 WORD = ir.IntType(64)
 
@@ -25,54 +26,54 @@ class Pointer(types.Type):
         self.pack, self.step, self.address_count = pack, step or pack.width, pack.part_count
         super().__init__(f"{type(self).__name__}({pack}, {self.step})")
 
+    def resized(self, width: int) -> "Pointer":
+        return Pointer(self.pack.resized(width))
+
     def load(self, builder: Any, addresses: list[Any]) -> list[Any]:
-        return [builder.load(self._cast(builder, address), align=1) for address in addresses]
+        return [_load(builder, address, self.pack.vector) for address in addresses]
 
     def store(self, builder: Any, addresses: list[Any], parts: list[Any]) -> None:
         for address, part in zip(addresses, parts, strict=True):
-            builder.store(part, self._cast(builder, address), align=1)
-
-    def _cast(self, builder: Any, address: Any) -> Any:
-        return builder.bitcast(address, self.pack.vector.as_pointer())
+            builder.store(part, builder.bitcast(address, part.type.as_pointer()), align=1)
 
 
 class Members(Pointer):
-    """Entries of as many of the caller's arrays as there are lanes, with an address for each."""
+    """Entries of `count` of the caller's arrays, with an address for each.
 
-    def __init__(self, pack: Pack) -> None:
-        super().__init__(pack, pack.part_count)
-        self.address_count = pack.width
+    Lane j * count + m of a pack is entry j of array m. In memory, complex parts alternate.
+    """
+
+    def __init__(self, pack: Pack, count: int) -> None:
+        super().__init__(pack, pack.width // count * pack.part_count)
+        self.address_count = count
+
+    def resized(self, width: int) -> "Members":
+        return Members(self.pack.resized(width), self.address_count)
 
     def load(self, builder: Any, addresses: list[Any]) -> list[Any]:
-        parts = [self.pack.vector(None)] * self.pack.part_count
-        for lane, address in enumerate(addresses):
-            for i, part in enumerate(parts):
-                number = builder.load(builder.gep(address, [INDEX(i)]), align=1)
-                parts[i] = builder.insert_element(part, number, INDEX(lane))
-        return parts
+        kind = ir.VectorType(self.pack.number, self.step)
+        numbers = concatenated(builder, [_load(builder, address, kind) for address in addresses])
+        return [shuffled(builder, numbers, places) for places in self._places()]
 
     def store(self, builder: Any, addresses: list[Any], parts: list[Any]) -> None:
-        for lane, address in enumerate(addresses):
-            for i, part in enumerate(parts):
-                number = builder.extract_element(part, INDEX(lane))
-                builder.store(number, builder.gep(address, [INDEX(i)]), align=1)
+        numbers, order = concatenated(builder, parts), np.argsort(self._places(), None)
+        pieces = [
+            shuffled(builder, numbers, piece) for piece in order.reshape(-1, self.step).tolist()
+        ]
+        super().store(builder, addresses, pieces)
+
+    def _places(self) -> list[list[int]]:
+        """Where each lane of each part lies, were the arrays' pieces put end to end."""
+        places = np.arange(self.address_count * self.step)
+        parts = self.pack.part_count
+        return places.reshape(self.address_count, -1, parts).T.reshape(parts, -1).tolist()
 
 
-class Entries(Pointer):
-    """Consecutive entries of one of the caller's arrays, for reading."""
-
-    def __init__(self, pack: Pack) -> None:
-        super().__init__(pack, pack.width * pack.part_count)
-        self.address_count = 1
-
-    def load(self, builder: Any, addresses: list[Any]) -> list[Any]:
-        kind, count = ir.VectorType(self.pack.number, self.step), self.pack.part_count
-        mixed = builder.load(builder.bitcast(addresses[0], kind.as_pointer()), align=1)
-        return [shuffled(builder, mixed, range(i, self.step, count)) for i in range(count)]
+def _load(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
 
 
 @register_model(Pointer)
-@register_model(Entries)
 @register_model(Members)
 class _Addresses(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Pointer) -> None:
@@ -149,18 +150,21 @@ epsilon = _constant(types.float64, lambda pack: float(pack.limits.eps))
 max_exponent = _constant(types.float64, lambda pack: float(pack.limits.maxexp))
 
 
-def _view(registers: int) -> Any:
-    def rule(pointer: Any) -> Any:
-        lanes = max(pointer.pack.width, registers * register_lanes(pointer.pack.scalar))
-        return Pointer(pointer.pack.resized(lanes)), lambda _, base: base
-
-    return primitive(rule)
+def _view(width: Callable[[Pack], int]) -> Any:
+    return primitive(lambda pointer: (pointer.resized(width(pointer.pack)), lambda _, base: base))
 
 
 # The same memory as single numbers, as runs that fill a register, and as panels that fill several.
-numbers = primitive(lambda pointer: (Pointer(pointer.pack.resized(1)), lambda _, base: base))
-runs = _view(1)
-panels = _view(PANEL_REGISTERS)
+numbers = _view(lambda _: 1)
+runs = _view(lambda pack: register_lanes(pack.scalar))
+halves = _view(lambda pack: PANEL_REGISTERS // 2 * register_lanes(pack.scalar))
+panels = _view(lambda pack: PANEL_REGISTERS * register_lanes(pack.scalar))
+
+
+@primitive
+def real_parts(pointer: Any) -> Any:
+    result = Pointer(pointer.pack.real, pointer.step)
+    return result, lambda builder, base: join(builder, [builder.extract_value(base, 0)])
 
 
 @primitive
@@ -196,7 +200,7 @@ def entries(like: Any, _: Any) -> Any:
     """`entries(like, address)` points into one of the caller's arrays."""
     pack = pack_of(like)
     number = pack.number.as_pointer()
-    return Entries(pack), lambda builder, _, address: join(
+    return Members(pack, 1), lambda builder, _, address: join(
         builder, [builder.inttoptr(address, number)]
     )
 
@@ -237,4 +241,4 @@ def members(like: Any, _: Any, __: Any, ___: Any, ____: Any) -> Any:
             addresses.append(builder.gep(base, [builder.mul(index, stride)]))
         return join(builder, addresses)
 
-    return Members(pack), emit
+    return Members(pack, pack.width), emit

@@ -5,6 +5,7 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from rmtjax.linalg.cpu.native import LINKED
 from rmtjax.linalg.cpu.simd.packs import primitive
@@ -73,9 +74,22 @@ def local_words(count: Any) -> Any:
 
     def emit(builder: Any, _: Any) -> Any:
         block = ir.ArrayType(WORD, count.literal_value)
-        return builder.ptrtoint(numba.core.cgutils.alloca_once_value(builder, block(None)), WORD)
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, block(None)), WORD)
 
     return types.int64, emit
+
+
+@primitive
+def fortran_integers(values: Any) -> Any:
+    """The addresses of copies of these, for Fortran, which uses the low end of each word."""
+
+    def emit(builder: Any, given: Any) -> Any:
+        copies = [
+            cgutils.alloca_once_value(builder, x) for x in cgutils.unpack_tuple(builder, given)
+        ]
+        return cgutils.pack_array(builder, [builder.ptrtoint(copy, WORD) for copy in copies])
+
+    return types.UniTuple(types.int64, len(values)), emit
 
 
 # An arena is two words: the newest of a list of blocks, and whether a request was refused.

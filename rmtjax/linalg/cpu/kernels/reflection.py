@@ -1,0 +1,74 @@
+"""From a panel of the tridiagonal's eigenvectors to those of the matrix that `reduction` took."""
+
+from typing import Any
+
+from rmtjax.linalg.cpu.simd.arithmetic import conj, folded, magnitude, where
+from rmtjax.linalg.cpu.simd.pointers import (
+    column,
+    epsilon,
+    filled,
+    halves,
+    panels,
+    real_parts,
+    runs,
+    width,
+)
+from rmtjax.linalg.cpu.simd.system import inlined, stage
+
+
+@inlined
+def normalize(panel: Any, p: int, scale: Any) -> None:
+    """What is left of the random start becomes an exact zero, as in a block-diagonal matrix."""
+    for i in range(p):
+        x = real_parts(panel)[i] * scale
+        panel[i] = where(magnitude(x) < epsilon(x) ** 1.5, 0, x)
+
+
+@inlined
+def find_overlaps(a: Any, starts: Any, p: int, overlaps: Any) -> None:
+    """The product of each reflector with the one before it, and zeros where they end."""
+    for k in range(p):
+        a[starts[k] + k] = 0
+    run = width(runs(a)) // width(a)
+    for k in range(p - 1, 0, -2):
+        u, before, total = runs(a + starts[k]), runs(a + starts[k - 1]), filled(runs(a), 0)
+        for j in range((k - 1 + run - 1) // run):
+            total += conj(u[j]) * before[j]
+        overlaps[k] = folded(total, a[0])
+
+
+@stage
+def reflect_back(a: Any, starts: Any, p: int, taus: Any, overlaps: Any, panel: Any) -> None:
+    """Apply two reflectors a pass, and meanwhile take the products with the next two.
+
+    Half a panel leaves room for that in the registers.
+    """
+    for half in range(2):
+        z, k = column(panel, halves(panel), half), 2 - (p + 1) % 2
+        u, v = a + starts[min(k, p) - 1], a + starts[min(k, p - 1)]
+        by_u, by_v = conj(u[0]) * z[0], conj(v[0]) * z[0]
+        if 1 < k < p:
+            by_v += conj(v[1]) * z[1]
+        while k < p:
+            first = (taus[k - 1] if k > 1 else filled(taus, 0)) * by_u
+            second = taus[k] * (by_v - overlaps[k] * first)
+            next_u, next_v = a + starts[min(k + 1, p - 1)], a + starts[min(k + 2, p - 1)]
+            by_u = conj(next_u[k]) * z[k]
+            by_v = conj(next_v[k]) * z[k] + conj(next_v[min(k + 1, p - 1)]) * z[min(k + 1, p - 1)]
+            for i in range(k):
+                z[i] = x = z[i] - u[i] * first - v[i] * second
+                by_u, by_v = by_u + conj(next_u[i]) * x, by_v + conj(next_v[i]) * x
+            u, v, k = next_u, next_v, k + 2
+
+
+@stage
+def store(z: Any, p: int, matrices: Any) -> None:
+    """Write panels of p rows to the caller's matrices, in the order of their memory."""
+    columns = width(z) // width(matrices)
+    whole = p // columns
+    for i in range(p):
+        row = matrices + i * p
+        for k in range(whole):
+            panels(row)[k] = z[k * p + i]
+        for j in range(p - whole * columns):
+            row[whole * columns + j] = column(z + whole * p, matrices, j)[i]

@@ -1,0 +1,104 @@
+import jax
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose, assert_array_equal
+
+import rmtjax as rj
+from benchmarks.families import errors, families
+from rmtjax.linalg import tridiagonal_eigvalsh
+from rmtjax.linalg.cpu import solvers
+
+LAYOUTS = {"lanes": {}, "rows": {"SMALL_BYTES": -1}, "lapack": {"LARGE_BYTES": -1}}
+
+
+@pytest.fixture
+def configure(monkeypatch):
+    def change(**constants):
+        for name, value in constants.items():
+            monkeypatch.setattr(solvers, name, value)
+        solvers._dense_plan.cache_clear()
+
+    yield change
+    solvers._dense_plan.cache_clear()
+
+
+def hard_stack(p, dtype):
+    return np.stack(list(families(p, dtype).values()))
+
+
+def assert_accurate(stack):
+    for results in [rj.eigvalsh(stack)], rj.eigh(stack):
+        for measure, found in errors(stack, *results).items():
+            assert found.max() <= 5, measure
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_solves_hard_matrices_of_every_remainder(configure, layout, dtype):
+    configure(**LAYOUTS[layout])
+    for p in *range(1, 19), 31, 65:
+        assert_accurate(hard_stack(p, dtype))
+
+
+@pytest.mark.parametrize("patience", [0, 2, 4])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_members_that_do_not_converge_are_solved_by_lapack(configure, layout, patience):
+    configure(PATIENCE=patience, **LAYOUTS[layout])
+    assert_accurate(hard_stack(30, "float64"))
+    assert_accurate(hard_stack(9, "complex64"))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_member_keeps_every_bit_whatever_its_neighbours(rng, configure, layout):
+    configure(**LAYOUTS[layout])
+    stack = hard_stack(21, "float64")
+    order = rng.permutation(len(stack))
+    shuffled = stack[order]
+    shuffled[::5, 2, 1] = np.nan
+    kept = np.arange(len(stack)) % 5 > 0
+    for before, after in zip(rj.eigh(stack), rj.eigh(shuffled), strict=True):
+        assert_array_equal(after[kept], before[order][kept])
+        assert np.isnan(after[~kept]).all()
+    assert_array_equal(rj.eigvalsh(stack), rj.eigh(stack).eigenvalues)
+
+
+@pytest.mark.parametrize("repeats", [1, 7])
+def test_a_diagonal_matrix_is_solved_exactly(repeats):
+    diagonal = np.tile([4.0, 0, 1, 1], repeats)
+    values, vectors = rj.eigh(np.diag(diagonal))
+    assert_array_equal(values, np.sort(diagonal))
+    assert_array_equal(vectors, np.eye(len(diagonal))[:, np.argsort(diagonal, stable=True)])
+
+
+@pytest.mark.parametrize("top", [1, 7, 80])
+def test_tridiagonal_members_keep_every_bit_whatever_their_neighbours(rng, top):
+    diagonal, beside = rng.standard_normal((50, 80)), rng.standard_normal((50, 79))
+    beside[::3, ::4], diagonal[::6] = 0, 1
+    found = tridiagonal_eigvalsh(diagonal, beside, top)
+    expected = [
+        scipy.linalg.eigvalsh_tridiagonal(*pair) for pair in zip(diagonal, beside, strict=True)
+    ]
+    assert_allclose(found, np.array(expected)[:, -top:], atol=1e-13)
+    order = rng.permutation(50)
+    assert_array_equal(tridiagonal_eigvalsh(diagonal[order], beside[order], top), found[order])
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("shape", [(2, 1), (129, 7), (300, 17), (9, 8), (5, 131), (19, 260)])
+def test_moments_at_every_edge_of_the_tiles(rng, shape, dtype):
+    data = 5 + rng.standard_normal((11, *shape, 2)).view(dtype)[..., 0]
+    centered = data - data.mean(1, keepdims=True)
+    expected = centered.mT @ centered.conj() / (shape[0] - 1)
+    found = rj.covariance(data)
+    assert_allclose(found, expected, atol=1e-13)
+    assert_array_equal(found, found.conj().mT)
+    values = np.linalg.eigvalsh(expected)[:, ::-1][:, : shape[0] - 1]
+    assert_allclose(rj.spectrum(data).eigenvalues, values, atol=1e-12)
+
+
+def test_a_stack_of_tables_is_one_kernel_and_overflows_only_with_its_result(rng):
+    data = rng.standard_normal((8, 4000, 3)).astype("float32")
+    function = jax.jit(jax.vmap(lambda table: rj.spectrum(table).eigenvalues))
+    assert "dot_general" not in function.lower(data).as_text()
+    assert_allclose(function(data * 2.0**62) / 2.0**124, rj.spectrum(data).eigenvalues, rtol=1e-5)
