@@ -2,7 +2,7 @@
 
 from rmtjax._arrays import Array
 from rmtjax.inference._members import dot, first, inverse, matmul, namespace, squared
-from rmtjax.inference.noise.whiten import filtered
+from rmtjax.inference.noise.serial import filtered, steps_back
 from rmtjax.inference.spiked_model import diagonal_matrix
 
 
@@ -19,7 +19,7 @@ def mixing(excess: Array, rank: Array, dof: Array) -> Array:
 
     It is Anderson's (1963) ell ell' / (dof (ell - ell')^2), levelled off so that ties share alike.
     """
-    xp, size, spikes = namespace(excess), excess.shape[1], 1 + excess
+    size, spikes = excess.shape[1], 1 + excess
     apart = (spikes[..., None] - spikes[:, None]) ** 2 / spikes[..., None] / spikes[:, None]
     weights = first(rank, size)[:, None] / (1 + dof[:, None, None] * apart)
     return weights * inverse(weights.sum(-1, keepdims=True))
@@ -65,8 +65,9 @@ def least_squares(rows: Array, components: Array, weight: Array, lag: Array) -> 
         ridge = 4 * float(xp.finfo(size.dtype).eps) * size + (size == 0)
         return xp.linalg.solve(gram + diagonal_matrix(ridge), right)
 
-    white = filtered(basis, lag, 2)
-    projections = matmul(white.conj(), filtered(rows, lag, 2).mT)
+    back = steps_back(weight > 0, 0)
+    white = filtered(basis, lag, back, 2)
+    projections = matmul(white.conj(), filtered(rows, lag, back, 2).mT)
     scores = solve(matmul(white.conj(), white.mT), projections).mT
     incomplete = (~observed & (weight > 0)[:, None]).any(-1)
     if xp.__name__ == "numpy":

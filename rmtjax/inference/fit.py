@@ -157,7 +157,7 @@ def _on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
         whole = whole or _room_for(part, batch, piece.ndim - 2, plan.size)
         for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
             # Only the leading components were worked out: the others' pages are never touched.
-            array[index + (...,)][tuple(map(slice, np.shape(values)))] = values
+            array[(*index, ...)][tuple(map(slice, np.shape(values)))] = values
     assert whole is not None
     return whole
 

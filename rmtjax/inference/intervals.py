@@ -61,7 +61,7 @@ def _by_rank(estimate: Estimate, beta: int) -> Array:
 
     def solve(_: Array, estimate: Estimate, width: int) -> Array:
         count = 2 * width * len(estimate.z)
-        step = max(1, ENTRIES_AT_ONCE // (width * estimate.evidence.eigenvalues.shape[-1]))
+        step = max(1, ENTRIES_AT_ONCE // (width * (width + 40)))
         step = count if is_jax(estimate) else step
         parts = (xp.arange(start, min(start + step, count)) for start in range(0, count, step))
         found = [_find(_ends(estimate, index, width, beta), beta)[0] for index in parts]

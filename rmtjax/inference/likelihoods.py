@@ -123,7 +123,7 @@ def _spiked(
     if k == 0:
         return _white(values, dof, p, variance, beta=beta)
     evidence = Evidence(values, dof, p, jnp.full(dof.shape, k), jnp.full_like(dof, jnp.nan))
-    shape, level = geometry(evidence, k, beta), evidence.level
+    shape, level = geometry(evidence, k, beta, exact=True), evidence.level
     log_noise, samples = jnp.log(variance / level)[..., None], shape.samples[..., None]
 
     def by_spikes(excess: Array) -> Array:

@@ -84,6 +84,16 @@ def count_components(pvalues: Array, alpha: float) -> Array:
     return (pvalues < alpha).sum(-1).astype(np.int32)
 
 
+def _lowered_moments(eigenvalues: Array, count: Array, orders: int) -> tuple[Array, list[Array]]:
+    """For each j: how many eigenvalues there are from j on, and their moments at unit mean."""
+    xp, size = namespace(eigenvalues), eigenvalues.shape[-1]
+    left = xp.maximum(count[:, None] - xp.arange(size, dtype=eigenvalues.dtype), 2)
+    later = resized(eigenvalues[:, 1:], size)
+    later = later * inverse(later.sum(-1, keepdims=True))
+    means = [(tail_sums(later**q) + later**q) / left for q in range(1, orders + 1)]
+    return left, [mean * inverse(means[0] ** q) for q, mean in enumerate(means, 1)]
+
+
 def spread_length(eigenvalues: Array, count: Array, beta: int) -> tuple[Array, Array]:
     """Entry j is the long side of the white noise that is as spread out as eigenvalues j onwards.
 
@@ -91,12 +101,8 @@ def spread_length(eigenvalues: Array, count: Array, beta: int) -> tuple[Array, A
     eigenvalues differ from zero. Also gives the relative standard error. The moment estimate is
     that of Patterson, Price and Reich (2006).
     """
-    xp, size = namespace(eigenvalues), eigenvalues.shape[-1]
-    left = xp.maximum(count[:, None] - xp.arange(size, dtype=eigenvalues.dtype), 2)
-    later = resized(eigenvalues[:, 1:], size)
-    later = later * inverse(later[:, -1:] + later.sum(-1, keepdims=True))
-    total, squares = tail_sums(later) + later, tail_sums(later**2) + later**2
-    spread = xp.maximum(left * squares * inverse(total) * inverse(total) - 1, 1e-12)
+    xp, (left, (_, second)) = namespace(count), _lowered_moments(eigenvalues, count, 2)
+    spread = xp.maximum(second - 1, 1e-12)
     terms = (left - 1) * (left + 2 / beta)
     return xp.maximum((terms / spread - 2 / beta) / left, 2), (4 / beta / terms) ** 0.5
 
@@ -112,11 +118,12 @@ def backed_by_spread(
     """
     xp, size = namespace(eigenvalues), eigenvalues.shape[-1]
     count, taken = xp.minimum(dof, p), xp.arange(size, dtype=eigenvalues.dtype)
-    nominal, known = xp.maximum(dof, p)[:, None] - taken, xp.isfinite(dof)
+    nominal, known = xp.maximum(xp.maximum(dof, p)[:, None] - taken, 1), xp.isfinite(dof)
     length, error = spread_length(eigenvalues, count, beta)
     # A spread within one standard error of the nominal one is taken as chance.
     length = xp.minimum(length * (1 + error * known[:, None]), xp.minimum(nominal, MOST_LENGTH))
     share = eigenvalues * inverse(tail_sums(eigenvalues)) / xp.minimum(edge, 1)[:, None]
+    share = share / _skew_factor(eigenvalues, count, length)
     most = xp.where(known, most_components(count), count // 2)
     candidate = (pvalues < alpha) & (taken < most[:, None])
     width = size if is_jax(share) else int(candidate.sum(-1).max(initial=0)) + 1
@@ -125,6 +132,22 @@ def backed_by_spread(
     best_later = -running_maximum(xp.where(candidate, -second, -1)[:, ::-1])[:, ::-1]
     # Past the candidates, the first test's own p-value says more than a 1 would.
     return running_maximum(xp.maximum(pvalues, xp.where(pvalues < alpha, best_later, 0)))
+
+
+def _skew_factor(eigenvalues: Array, count: Array, length: Array) -> Array:
+    """How much higher the edge lies if eigenvalues j onwards are more skewed than white ones.
+
+    A shifted Marchenko-Pastur law with standard deviation d and skewness s ends at d (2 + s) above
+    its mean; unshifted, s = d.
+    """
+    xp = namespace(eigenvalues)
+    left, (_, second, third) = _lowered_moments(eigenvalues, count, 3)
+    deviation = xp.sqrt(xp.maximum(second - 1, 1e-12))
+    skewness = (third - 3 * second + 2) / deviation**3
+    excess = (skewness - deviation - 2 / left).clip(0, left**0.5)
+    width = (left / length) ** 0.5
+    # Half of it: weak components that are still in the bulk skew it too.
+    return 1 + width / 2 * excess / (1 + width) ** 2
 
 
 def most_components(count: Array) -> Array:

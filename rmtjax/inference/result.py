@@ -17,7 +17,6 @@ from rmtjax.inference import eigenvectors
 from rmtjax.inference._members import first, inverse, matmul, namespace, resized
 from rmtjax.inference.intervals import Estimate, profile_intervals
 from rmtjax.inference.noise.report import Noise
-from rmtjax.inference.noise.tables import previous
 from rmtjax.inference.placement import on_host_or_staged
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.summary import Summary, summarise
@@ -229,8 +228,7 @@ def _transform(fit: SpikeFit, table: Array) -> Array:
     if noise.covariance is not None:
         whitener = inverse_root(noise.covariance).conj()
         rows, components = matmul(rows, whitener), matmul(components, whitener)
-    kept = noise.column_scale > 0
-    lag = noise.column_correlation[:, None] * (kept & previous(kept))
+    lag = noise.column_correlation
     scores = eigenvectors.least_squares(rows, components, inverse(noise.column_scale), lag)
     sample = resized(fit.spectrum.eigenvalues, size) / fit.noise_variance[:, None]
     shrinkage = eigenvectors.shrinkage(sample, _excess(fit), fit.spectrum.gamma)

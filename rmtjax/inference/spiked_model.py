@@ -12,9 +12,13 @@ tied spikes split. For one spike the likelihood is exact.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, epsilon, first, namespace, resized
+from rmtjax.inference._members import dot, epsilon, first, inverse, matmul, namespace, resized
 from rmtjax.inference.sphere import saddle_expansion
+
+KEPT_BELOW_SPIKES, RUN_GROWTH = 10, 1.4
 
 
 class Evidence(NamedTuple):
@@ -46,14 +50,40 @@ class Geometry(NamedTuple):
     log_noise: Array  # where the noise term is least
 
 
-def geometry(evidence: Evidence, size: int, beta: int) -> Geometry:
+def _summarised(values: Array, count: Array, size: int) -> tuple[Array, Array]:
+    """Far from the spikes, each run of eigenvalues acts as two points with its mean and variance.
+
+    The runs grow geometrically, so that the work hardly depends on how many eigenvalues there are.
+    """
+    xp, m = namespace(values), values.shape[-1]
+    if m <= size + 4 * KEPT_BELOW_SPIKES:
+        return values, count
+    start = size + KEPT_BELOW_SPIKES
+    run = (np.log1p(np.arange(m - start) / KEPT_BELOW_SPIKES) / np.log(RUN_GROWTH)).astype(int)
+    member = (run[:, None] == np.arange(run[-1] + 1)).astype(values.dtype)
+    rest, weight = values[..., start:], count[..., start:]
+    total = matmul(weight, member)
+    mean = matmul(weight * rest, member) * inverse(total)
+    variance = matmul(weight * (rest - mean[..., run]) ** 2, member) * inverse(total)
+    deviation = xp.sqrt(variance + epsilon(values) ** 2)
+    return (
+        xp.concatenate([values[..., :start], mean + deviation, mean - deviation], -1),
+        xp.concatenate([count[..., :start], total / 2, total / 2], -1),
+    )
+
+
+def geometry(evidence: Evidence, size: int, beta: int, *, exact: bool = False) -> Geometry:
     eigenvalues, dof, p, rank, known = evidence
-    xp, m, level = namespace(eigenvalues), eigenvalues.shape[-1], evidence.level
-    values = resized(eigenvalues / level[..., None], m + 1)
+    xp, level = namespace(eigenvalues), evidence.level
+    values, count = eigenvalues / level[..., None], (eigenvalues > 0).astype(level.dtype)
+    if not exact:
+        values, count = _summarised(values, count, size)
+    m, zeros = values.shape[-1], xp.maximum(p - count.sum(-1), 0)
+    values, count = resized(values, m + 1), xp.concatenate([count, zeros[..., None]], -1)
     active = first(rank, size)
     top = xp.where(active, values[..., :size], 1)
     place, spike = xp.arange(m + 1), xp.arange(size)[:, None]
-    count = xp.where(place < m, 1, p[..., None] - m)
+
     half = beta / 2 * count[..., None, :] * ((place > spike) | (place == m))
     gaps = xp.maximum(top[..., None] - values[..., None, :], 0)
     # Among c tied spikes the divisor c is exact to first order. A pair's own span bounds c, so
@@ -65,7 +95,7 @@ def geometry(evidence: Evidence, size: int, beta: int) -> Geometry:
     samples, extra = beta / 2 * dof, xp.where(xp.isnan(known), 0, epsilon(level) ** -0.3)
     centre = (1 + extra * xp.where(xp.isnan(known), 1, known / level)) / (1 + extra)
     noise_samples = samples * (p - rank.astype(p.dtype)) * (1 + extra)
-    half = xp.where(active[..., None], half, abs(half))
+    half = xp.where(active[..., None], half, 1)
     return Geometry(
         active, xp.log(top), gaps, half, pair_gaps, samples, noise_samples, xp.log(centre)
     )

@@ -20,13 +20,14 @@ def inversion(evidence: Evidence, size: int) -> tuple[Array, Array]:
     """
     eigenvalues, dof, p, rank, known = evidence
     xp, active, top = namespace(eigenvalues), first(rank, size), eigenvalues[..., :size]
-    gamma, level = (p / dof)[..., None], evidence.level
+    others, level = p - rank.astype(p.dtype), evidence.level
+    gamma = (others / dof)[..., None]  # each spike borrows from the noise dimensions alone
     variance = level
     for _ in range(4):
         variance = xp.where(xp.isnan(known), variance, known)
         spikes = variance[..., None] * unbiased(top / variance[..., None], gamma)
         lent = (active * xp.maximum(top - spikes, 0)).sum(-1)
-        variance = level + lent / (p - rank.astype(p.dtype))
+        variance = level + lent / others
     variance = xp.where(xp.isnan(known), variance, known)
     return xp.where(active, xp.maximum(spikes, variance[..., None]), variance[..., None]), variance
 

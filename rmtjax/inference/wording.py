@@ -87,8 +87,9 @@ def _whitening(fit: "SpikeFit") -> str:
             found.append(
                 f"{side} were rescaled (the noisiest is {high / low:.3g} times the quietest)"
             )
-    for side, value in ("rows", noise.row_correlation), ("columns", noise.column_correlation):
-        if value:
+    across = noise.column_correlation.sum() / max(np.count_nonzero(noise.column_correlation), 1)
+    for side, value in ("rows", noise.row_correlation), ("columns", across):
+        if abs(value) >= 0.005:
             found.append(f"a correlation of {value:.2f} between neighbouring {side} was removed")
     if noise.clipped:
         found.append(f"{plural(int(noise.clipped), 'outlying value')} pulled in")
@@ -122,10 +123,12 @@ def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[
         sentences.append("More components are significant than max_rank allows.")
     if fit.status == 2:
         sentences.append("The optimiser did not converge: do not rely on the spikes.")
-    if rank:
+    if rank and fit.noise_variance < 1e-13 * fit.spikes[0]:
+        sentences.append(f"The data have exact rank {rank}: their only noise is rounding error.")
+    elif rank:
         sentences.append(
-            "With many rows even small components are significant. Judge size by the share of "
-            "variance, and reliability by the overlap: the expected squared cosine with the true "
-            "component."
+            "A small component can be significant, above all with many rows. Judge size by the "
+            "share of variance, and reliability by the overlap: the expected squared cosine with "
+            "the true component."
         )
     return notes, sentences

@@ -19,10 +19,11 @@ from rmtjax.inference.noise.search import (
     Search,
     Stage,
     in_data_units,
+    is_random_walk,
     pvalues,
     search,
-    spectrum_of,
 )
+from rmtjax.inference.noise.serial import mean_over_pairs
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed
 from rmtjax.inference.noise.update import average
 from rmtjax.inference.noise.whiten import count_clipped, gain, mean_direction, whitened
@@ -77,8 +78,8 @@ def analyse(table: Array | Streamed, prior: Prior, options: Options) -> Analysis
         whitened=~white,
         row_scale=row_scale,
         column_scale=column_scale,
-        row_correlation=model.rows.correlation,
-        column_correlation=model.columns.correlation,
+        row_correlation=mean_over_pairs(model.rows.lag, seen.rows.back)[0],
+        column_correlation=model.columns.lag,
         row_use=seen.rows.use,
         column_use=seen.columns.use,
         missing=seen.missing.astype(np.int32),
@@ -88,7 +89,7 @@ def analyse(table: Array | Streamed, prior: Prior, options: Options) -> Analysis
         signal_share=xp.where(seen.missing > 0, noise * inverse(signal), 1),
         known_variance=noise if options.known else noise * xp.nan,
     )
-    walks = model.rows.correlation > (1 - 5 / seen.rows.kept.sum(1).clip(1)).clip(0.9, 0.99)
+    walks = is_random_walk(state, seen)
     scores, loadings = normalised(*_with_copies(model.rows.factors, model.columns.factors, seen))
     mean = seen.mean + model.shift
     return Analysis(eigenvalues, dof, p, chances, scores, loadings, mean, report, sound, walks)
@@ -159,13 +160,16 @@ def _implicit_jvp(options: Options, primals: Any, tangents: Any) -> Any:
         found = gram(working, direction)
         wanted = (squared(columns.factors).sum(1) > 0).sum(1)
         width = found.values.shape[1]
-        left, right, _ = split(working, found, direction, wanted, wanted, width, measure=False)
+        left, right, _ = split(
+            working, found, direction, seen, wanted, wanted, width, measure=False
+        )
         model = in_data_units(model, found, left, right, length, seen)
-        return model, spectrum_of(found, state.shape)
+        return model, found.values * (state.values > 0)
 
     (model, values), (model_change, values_change) = jax.jvp(last_round, primals, tangents)
     # An eigenvector's sign is arbitrary, so the tangents go with the vectors that they came from.
     still = jax.tree.map(_no_change, result)
+    values = values + jax.lax.stop_gradient(state.values - values)
     primal = result[0], result[1]._replace(model=model, values=values), result[2]
     return primal, (still[0], still[1]._replace(model=model_change, values=values_change), still[2])
 

@@ -1,27 +1,21 @@
 """Is the noise white? Together these checks turn away about 1.5% of white data sets."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, inverse, namespace
+from rmtjax.inference._members import dot, epsilon, inverse, namespace
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Margin, Residual, unevenness
 from rmtjax.inference.noise.screen import Screen
+from rmtjax.inference.noise.serial import is_serial
 from rmtjax.inference.rank import most_components, spread_length
 
 # In standard errors. Unequal columns are both the commonest fault and the likeliest to mislead.
 COLUMN_LIMIT, OTHER_LIMIT = 2.4, 3.3
-# Along a shorter side than this, correlation between neighbours cannot be told from a component.
-LEAST_LENGTH_FOR_SERIES = 8
 
 
 def normal_score(ratio: Array, df: Array) -> Array:
     """Of a chi-square variable over its `df` degrees of freedom. Wilson and Hilferty (1931)."""
     variance = 2 / 9 / namespace(df).maximum(df, 1)
     return (ratio ** (1 / 3) - 1 + variance) * variance**-0.5
-
-
-def is_serial(margin: Margin) -> Array:
-    long_enough = (margin.room > 0).sum(1) >= LEAST_LENGTH_FOR_SERIES
-    return long_enough & (abs(margin.correlation) > OTHER_LIMIT * margin.correlation_error)
 
 
 def spread_excess(values: Array, count: Array, shape: Shape, beta: int) -> tuple[Array, Array]:
@@ -56,6 +50,7 @@ def looks_white(
     count: Array,
     shape: Shape,
     screen: Screen,
+    weakest: Array,
     *,
     rank: int,
     beta: int,
@@ -66,33 +61,46 @@ def looks_white(
     # Missing entries make variances less certain and tails heavier, by this factor.
     sparse = dot(kept, inverse(screen.columns.observed)) / kept.sum(1)
 
-    def score(margin: Margin, counted: Array) -> Array:
+    def score(margin: Margin, counted: Array, ratio: Array, tails: Array | float) -> Array:
         df = (counted * (margin.room > 0)).sum(1) - 1
-        ratio = unevenness(margin, counted) * beta / 2 / sparse * (1 + inverse(df))
-        return normal_score(ratio, df / (1 + 6 / beta / margin.length))
+        return normal_score(ratio * beta / 2 / sparse * (1 + inverse(df)), df / (1 + tails))
 
     # A weak spike along one column leaves part of itself in that column's residual.
     loud = columns.leverage > (0.1 + 3 * k / shape.p)[:, None]
     counted = kept * ~(loud & (loud.sum(1) <= xp.minimum(k, _loud_allowance(shape, rank)))[:, None])
-    white = (score(columns, counted) < COLUMN_LIMIT) & ~is_serial(rows) & ~is_serial(columns)
-    # A column far quieter than the noise would pass as a lost dimension.
-    quietest = xp.where(kept > 0, screen.deviation, xp.inf).min(1)
-    white &= (shape.lost == 0) | (quietest > 0.1 * _typical_deviation(screen))
+    # The checks see little in a small table, so there a doubtful component must meet tighter ones.
+    entries = rows.length * columns.length
+    doubt = (k > 0) * (1 - xp.log(weakest + 1e-30) / -25).clip(0, 1) * (3000 / entries).clip(0, 1)
+    other_limit = OTHER_LIMIT - 2.5 * doubt * ~loud.any(1) - 1.0 * doubt * loud.any(1)
+    # Bartlett's statistic, which also sees the quiet columns that go with a loud one.
+    relative = columns.variance / (dot(columns.variance, counted) / counted.sum(1))[:, None]
+    bartlett = 2 * dot(relative - 1 - xp.log(relative + 1e-30), counted) * columns.length
+    bartlett *= inverse(dot(columns.room**2, counted)) / (1 + 1 / 3 / columns.length)
+    white = score(columns, counted, bartlett, 0) < COLUMN_LIMIT - 1.0 * doubt
+    for margin, positions in (rows, screen.rows), (columns, screen.columns):
+        tighter = (OTHER_LIMIT / other_limit) ** 2
+        white &= ~is_serial(margin.correlation, positions.back, margin.length * tighter)
     if weighted:
         return white
 
-    entries = rows.length * columns.length
     gaussian = (1 + 2 / beta) * sparse
-    white &= residual.kurtosis < gaussian * (1 + OTHER_LIMIT * 1.7 * entries**-0.5 + 25 / entries)
-    white &= score(rows, screen.rows.kept) < OTHER_LIMIT
-    white &= spread_excess(values, count, shape, beta)[1] < OTHER_LIMIT
+    white &= residual.kurtosis < gaussian * (1 + other_limit * (1.7 * entries**-0.5 + 8 / entries))
+    white &= score(rows, screen.rows.kept, unevenness(rows), 6 / beta / rows.length) < other_limit
+    white &= spread_excess(values, count, shape, beta)[1] < other_limit
     # A wild row passes as a component, and shows only in that component's scores.
     wildest = -xp.log1p(-xp.minimum(rows.leverage.max(1), 0.999)) * (shape.dof - k / 2 - 1)
     rare = xp.log(1000 * shape.dof)
     limit = (2 * rare - xp.log(4 * xp.pi * rare)) ** 0.5
-    return white & (normal_score(xp.maximum(wildest, 0) / xp.maximum(k, 1), beta * k) < limit)
+    return white & (
+        normal_score(xp.maximum(wildest, 0) / xp.maximum(k, 1), beta * k)
+        < limit + (other_limit - OTHER_LIMIT) / 2
+    )
 
 
-def _typical_deviation(screen: Screen) -> Array:
-    xp, kept = namespace(screen.deviation), screen.columns.kept
-    return xp.exp(dot(kept, xp.log(screen.deviation + 1 - kept)) / kept.sum(1))
+def hides_quiet_columns(screen: Screen, shape: Shape, exact: Array) -> Array:
+    """Columns far quieter than the rest pass as lost dimensions, or as no noise at all."""
+    xp, kept, deviation = namespace(exact), screen.columns.kept, screen.deviation
+    quietest = xp.where(kept > 0, deviation, xp.inf).min(1)
+    typical = xp.exp(dot(kept, xp.log(xp.where(kept > 0, deviation, 1))) / kept.sum(1))
+    beside_loudest = quietest < 30 * epsilon(deviation) ** 0.4 * (deviation * kept).max(1)
+    return ((shape.lost > 0) & (quietest < 0.1 * typical)) | (exact & beside_loudest)

@@ -82,7 +82,7 @@ def linked_columns(table: Array | Streamed, mean: Array, norm: Array, neighbours
     """
     xp, p = namespace(mean), mean.shape[1]
     related = abs(neighbours) > 0.5
-    starts = related & (abs(previous(neighbours)) < 0.25)
+    starts = related & (abs(previous(neighbours)) < max(0.25, 2 * table.shape[1] ** -0.5))
     suspect = (related.sum(1) >= p / 4) & (starts.sum(1) >= xp.maximum(2, related.sum(1) / 30))
     if not may(suspect):
         return related & False

@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import epsilon, first, matmul, namespace
+from rmtjax.inference._members import epsilon, first, matmul, may, namespace
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.tables import ROWS, Streamed, long_axis, sweep
 from rmtjax.linalg import eigh
 
 
 class Gram(NamedTuple):
-    """With Y the table and u the mean's direction, Y = u means' + left diag(values)^(1/2) right'."""
+    """The table is u means' + left diag(values)^(1/2) right', with u the mean's direction."""
 
     values: Array  # descending
     vectors: Array  # left or right, whichever is shorter
@@ -54,23 +54,31 @@ def nominal_shape(screen: Screen, center: bool, dof: Array) -> Shape:
     return Shape(xp.where(xp.isnan(dof), screen.rows.kept.sum(1) - center, dof), p, 0 * p)
 
 
-def less_dependence(values: Array, shape: Shape, *, lenient: bool) -> Shape:
-    """Linear dependence shows as zero eigenvalues. Take them from the fewer of dof and p.
+def less_dependence(values: Array, shape: Shape, *, lenient: bool) -> tuple[Array, Shape, Array]:
+    """The eigenvalues and shape without linear dependence, and whether the data have no noise.
 
-    If `lenient`, dependence that rounding or clipping has blurred counts too: eigenvalues a
-    thousand times below the lower edge of the noise.
+    A few zero eigenvalues come off the fewer of dof and p. If `lenient`, so do those that rounding
+    or clipping has blurred: a thousand times below the noise's lower edge. Where most are zero,
+    the others are all components, and the zeros are the noise: that of rounding.
     """
-    xp, (dof, p, _), eps = namespace(values), shape, epsilon(values)
+    xp, (dof, p, _), eps, size = namespace(values), shape, epsilon(values), values.shape[1]
     fewer = xp.floor(xp.minimum(dof, p))
+    expected, rounding = first(fewer, size), 4 * eps * values[:, 0] * fewer**0.5
+    zero = expected & (values <= rounding[:, None])
+    exact = 2 * zero.sum(1) > fewer
     # Single precision has no room to spare between rounding and real noise.
-    negligible = eps * values[:, 0] * (4 * fewer**0.5 if eps < 1e-10 else 1)
+    negligible = rounding if eps < 1e-10 else eps * values[:, 0]
     if lenient:
-        middle = (fewer // 2).clip(0, values.shape[1] - 1).astype(int)
+        middle = (fewer // 2).clip(0, size - 1).astype(int)
         typical = xp.take_along_axis(values, middle[:, None], 1)[:, 0]
         edge = (1 - (fewer / (xp.maximum(dof, p) + 1)) ** 0.5) ** 2
         negligible = xp.maximum(negligible, 1e-3 * edge * typical)
-    lost = (first(fewer, values.shape[1]) & (values <= negligible[:, None])).sum(1).astype(p.dtype)
-    return Shape(dof - lost * (dof < p), p - lost * (dof >= p), lost)
+    lost = (expected & (values <= negligible[:, None])).sum(1).astype(p.dtype) * ~exact
+    if may(exact):
+        level = xp.maximum((values * zero).sum(1) / xp.maximum(zero.sum(1), 1), eps * values[:, 0])
+        values = xp.where(exact[:, None] & zero, level[:, None].astype(values.dtype), values)
+    shape = Shape(dof - lost * (dof < p), p - lost * (dof >= p), lost)
+    return values * first(xp.minimum(shape.dof, shape.p), size), shape, exact
 
 
 def singular_pairs(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import first, may, namespace, select
+from rmtjax.inference._members import may, namespace, select
 from rmtjax.inference.noise.analysis import Analysis
 from rmtjax.inference.noise.checks import spread_excess
 from rmtjax.inference.noise.decompose import Shape, less_dependence
@@ -22,8 +22,7 @@ def analyse_spectrum(
     # With fewer eigenvalues than variables, their number is the dof, and it is p that is in doubt.
     wide = bare & (p > size)
     nominal = Shape(xp.where(bare, xp.where(wide, size, MOST_LENGTH), dof), p, 0 * p)
-    shape = less_dependence(values, nominal, lenient=False)
-    values = values * first(xp.minimum(shape.dof, shape.p), size)
+    values, shape, _ = less_dependence(values, nominal, lenient=False)
     values = values * (nominal.dof / shape.dof)[:, None]
     unit = variance if options.known else values[:, 0]
     plain, one = options._replace(auto=False), xp.ones_like(p)
@@ -45,7 +44,7 @@ def analyse_spectrum(
         row_scale=None,
         column_scale=None,
         row_correlation=0 * one,
-        column_correlation=0 * one,
+        column_correlation=None,
         row_use=None,
         column_use=None,
         missing=none,

@@ -23,7 +23,8 @@ class Noise(NamedTuple):
         whitened: whether scales and serial correlation were fitted, as the noise was not white.
         row_scale, column_scale: relative standard deviations, with mean square 1; zero where a
             row or column was set aside.
-        row_correlation, column_correlation: between neighbouring rows, and columns.
+        row_correlation: between neighbouring rows.
+        column_correlation: of each column with the last one kept before it.
         row_use, column_use: a `Use` for each; zero is `KEPT`.
         missing: how many entries are NaN.
         clipped: how many outlying entries were pulled in.

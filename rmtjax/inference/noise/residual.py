@@ -10,13 +10,12 @@ from rmtjax._arrays import Array
 from rmtjax.inference._members import dot, first, inverse, matmul, may, namespace, squared
 from rmtjax.inference.noise.decompose import Gram, Shape, leading, singular_pairs
 from rmtjax.inference.noise.screen import Positions, Screen
+from rmtjax.inference.noise.serial import neighbour_products, neighbours
 from rmtjax.inference.noise.tables import (
     COLUMNS,
     ROWS,
     Streamed,
     long_axis,
-    neighbour_products,
-    previous,
     products,
     sweep,
 )
@@ -29,8 +28,8 @@ class Margin(NamedTuple):
     fourth: Array  # the mean fourth power, likewise
     leverage: Array  # of the components
     room: Array  # the share that is left to the residual; zero if set aside
-    correlation: Array  # with the neighbour, one number a member
-    correlation_error: Array
+    correlation: Array  # with the neighbour
+    whole_correlation: Array  # the same, with the components left in
     length: Array  # the degrees of freedom within one row or column, one number a member
 
 
@@ -45,6 +44,7 @@ def split(
     table: Array | Streamed,
     found: Gram,
     direction: Array,
+    screen: Screen,
     removed: Array,
     wanted: Array,
     width: int,
@@ -55,14 +55,18 @@ def split(
     xp, tall, top = namespace(direction), long_axis(table) == ROWS, leading(found, wanted, width)
     strength = (xp.sqrt(top.values) * first(removed, width))[:, None] if measure else None
 
-    def visit(block: Array, direction: Array, means: Array) -> tuple[Any, Any]:
+    def visit(block: Array, rows: Any, columns: Any) -> tuple[Any, Any]:
+        (direction, row_back), (means, column_back) = rows, columns
         left, right = singular_pairs(block, top, direction, means, tall=tall)
         sums: Any = None, None
         if measure:
             down = xp.concatenate([direction[..., None], left * strength], -1)
             rest = matmul(down, xp.concatenate([means[..., None], right], -1).mT)
             rest -= block
-            lagged = [neighbour_products(rest, axis) for axis in (ROWS, COLUMNS)]
+            lagged = (
+                neighbour_products(rest, row_back, ROWS),
+                neighbour_products(rest, column_back, COLUMNS),
+            )
             rest = squared(rest)
             sums = (
                 (rest.sum(COLUMNS), lagged[0], products(rest, rest, ROWS)),
@@ -70,7 +74,9 @@ def split(
             )
         return (sums[0], left if tall else None), (sums[1], None if tall else right)
 
-    (by_row, left), (by_column, right) = sweep(table, visit, direction, found.means)
+    (by_row, left), (by_column, right) = sweep(
+        table, visit, (direction, screen.rows.back), (found.means, screen.columns.back)
+    )
     short = top.vectors * (top.values > 0)[:, None]
     return (left, short, (by_row, by_column)) if tall else (short, right, (by_row, by_column))
 
@@ -84,43 +90,70 @@ def measured(
     removed: Array,
     shape: Shape,
     screen: Screen,
+    cautious: Array,
 ) -> Residual:
+    """For `cautious` members, a component near the bulk's edge is largely left in.
+
+    Scales fitted without it would favour its direction, and a false one would never leave.
+    """
     xp, (by_row, by_column) = namespace(direction), sums
     out = first(removed, left.shape[-1])[:, None]
     k = removed.astype(direction.dtype)
     lengths = xp.maximum(shape.p - k, 1), xp.maximum(shape.dof - k, 1)
     level = by_column[0].sum(1) / (lengths[0] * lengths[1])
-    fixed = [_projector(direction[..., None]), (1 - screen.columns.kept, 0)]
+    fixed = [_projector(direction[..., None], screen.rows), (1 - screen.columns.kept, 0)]
     fixed[0] = (fixed[0][0] + 1 - screen.rows.kept, fixed[0][1])
     if may(shape.lost > 0):  # the null space holds all that is missing from the shorter side
         short = int(left.shape[1] >= right.shape[1])
         null = ~first(xp.minimum(shape.dof, shape.p), found.values.shape[1])
         lost = (shape.lost > 0)[:, None]
-        pairs = zip(_projector(found.vectors * null[:, None]), fixed[short], strict=True)
+        pairs = zip(
+            _projector(found.vectors * null[:, None], screen[short]), fixed[short], strict=True
+        )
         fixed[short] = tuple(xp.where(lost, *pair) for pair in pairs)
-    rows = _margin(by_row, left * out, fixed[0], screen.rows, lengths[0], level)
-    columns = _margin(by_column, right * out, fixed[1], screen.columns, lengths[1], level)
+    values = found.values[:, : left.shape[-1]]
+    above = values * inverse(level)[:, None] - (lengths[0] + lengths[1])[:, None]
+    half_width = 2 * (lengths[0] * lengths[1])[:, None] ** 0.5
+    doubt = cautious[:, None] * (half_width / xp.maximum(above, half_width)) ** 2
+    rows = _margin(by_row, left * out, values, doubt, fixed[0], screen.rows, lengths[0], level)
+    columns = _margin(
+        by_column, right * out, values, doubt, fixed[1], screen.columns, lengths[1], level
+    )
     across = dot(columns.room, columns.room)
     fourth = by_row[2] * (inverse(level) ** 2 * inverse(across))[:, None]
     kurtosis = fourth.sum(1) * inverse(dot(rows.room, rows.room))
     return Residual(rows._replace(fourth=fourth), columns, level, kurtosis)
 
 
-def _projector(vectors: Array) -> tuple[Array, Array]:
-    """The diagonal of the projection on these vectors, and the entries beside it."""
-    return dot(vectors, vectors.conj()).real, dot(vectors, previous(vectors).conj()).real
+def _projector(vectors: Array, positions: Positions, weights: Array = None) -> Any:
+    """The diagonal of the projection on these vectors, and its entries between neighbours."""
+    weighted = vectors if weights is None else vectors * weights[:, None]
+    return [dot(weighted, v.conj()).real for v in (vectors, neighbours(vectors, positions.back))]
 
 
 def _margin(
-    sums: Any, vectors: Array, fixed: Any, positions: Positions, length: Array, level: Array
+    sums: Any,
+    vectors: Array,
+    values: Array,
+    doubt: Array,
+    fixed: Any,
+    positions: Positions,
+    length: Array,
+    level: Array,
 ) -> Margin:
     xp, scale = namespace(level), inverse(level * length)[:, None]
-    leverage, beside = _projector(vectors)
+    leverage, beside = _projector(vectors, positions)
     room = xp.maximum(1 - leverage - fixed[0], 0) * positions.kept
-    pairs = xp.maximum(positions.follows.sum(1), 1).astype(level.dtype)
-    correlation = ((sums[1] * scale + beside + fixed[1]) * positions.follows).sum(1) / pairs
-    variance = sums[0] * scale + 1 - room
-    return Margin(variance, room, leverage, room, correlation, (pairs * length) ** -0.5, length)
+    own, shared = _projector(vectors, positions, values)
+    size = (own + sums[0]).sum(1) * inverse(positions.kept.sum(1))
+    whole = (shared + sums[1]) * inverse(size)[:, None] + fixed[1]
+    variance, correlation = sums[0] * scale + 1 - room, sums[1] * scale + beside + fixed[1]
+    if may(doubt > 0):
+        own, shared = _projector(vectors, positions, doubt * (values * scale - 1))
+        total = 1 + own.sum(1, keepdims=True) * inverse(positions.kept.sum(1, keepdims=True))
+        variance, correlation = (variance + own) / total, (correlation + shared) / total
+        variance = xp.where(positions.kept > 0, variance, 1)
+    return Margin(variance, room, leverage, room, correlation, whole, length)
 
 
 def unevenness(margin: Margin, counted: Array | float = 1) -> Array:

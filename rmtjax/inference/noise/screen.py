@@ -8,12 +8,12 @@ from rmtjax._arrays import Array
 from rmtjax.inference._members import epsilon, inverse, matmul, may, namespace
 from rmtjax.inference.noise import copies
 from rmtjax.inference.noise.report import Use
+from rmtjax.inference.noise.serial import neighbour_products, steps_back
 from rmtjax.inference.noise.tables import (
     COLUMNS,
     ROWS,
     Streamed,
-    continues,
-    neighbour_products,
+    block_starts,
     previous,
     products,
     sweep,
@@ -29,7 +29,7 @@ class Positions(NamedTuple):
 
     use: Array
     kept: Array  # 1 or 0
-    follows: Array  # whether it and its predecessor are both kept
+    back: Array  # how far back its neighbour is, or zero
     observed: Array  # the share of its entries; for rows, relative to the whole table's
     source: Array  # the position that it copies, or its own
 
@@ -86,6 +86,11 @@ def screen(
         row_keys, column_keys, neighbours = _projections(filled, norm)
         row_source = copies.row_sources(row_keys, row_use == Use.KEPT)
         column_source = copies.column_sources(column_keys, varies)
+        # If every column is a copy of one, they are one component with no noise.
+        single = ((column_source == xp.arange(p)) & varies).sum(1) == 1
+        column_source = xp.where(
+            single[:, None] & (varies.sum(1) > 2)[:, None], xp.arange(p), column_source
+        )
         size = column_keys[..., 0] * norm
         multiple = size * inverse(xp.take_along_axis(size, column_source, 1))
         row_use = xp.where(row_source != xp.arange(n), Use.COPY, row_use)
@@ -93,11 +98,13 @@ def screen(
         column_use = xp.where(linked, Use.LINKED, column_use)
         column_use = xp.where(column_source != xp.arange(p), Use.COPY, column_use)
 
-    rows = _positions(row_use, seen, row_source, continues(table, ROWS))
+    rows = _positions(row_use, seen, row_source, block_starts(table, ROWS))
     typical = (rows.kept * seen).sum(1, keepdims=True) * inverse(rows.kept.sum(1, keepdims=True))
     rows = rows._replace(observed=seen * inverse(typical))
     share = count * inverse((seen > 0).sum(1, keepdims=True).astype(real))
-    columns = _positions(column_use, xp.minimum(share, 1), column_source, continues(table, COLUMNS))
+    columns = _positions(
+        column_use, xp.minimum(share, 1), column_source, block_starts(table, COLUMNS)
+    )
     deviation = norm * inverse(xp.sqrt(count))
     return table, Screen(rows, columns, mean, deviation, multiple, absent.sum(1), finite)
 
@@ -113,15 +120,32 @@ def _projections(table: Array | Streamed, norm: Array) -> tuple[Array, Array, Ar
     across = scale[..., None] * (n / p) ** 0.5 * (copies.probes(p) * halves)
     down = xp.asarray(copies.probes(n), norm.dtype)
 
-    def project(block: Array, down: Array, across: Array) -> tuple[Array, Any]:
-        keys = matmul(down.mT, block).mT
-        return matmul(block, across), (keys, neighbour_products(block, COLUMNS))
+    def project(block: Array, down: Array, columns: Any) -> tuple[Array, Any]:
+        keys, (across, back) = matmul(down.mT, block).mT, columns
+        return matmul(block, across), (keys, neighbour_products(block, back, COLUMNS))
 
-    row_keys, (column_keys, neighbours) = sweep(table, project, down, across)
+    back = (np.arange(p) > block_starts(table, COLUMNS))[None]
+    row_keys, (column_keys, neighbours) = sweep(table, project, down, (across, back))
     return row_keys, column_keys * scale[..., None], neighbours * scale * previous(scale)
 
 
-def _positions(use: Array, observed: Array, source: Array, continuing: np.ndarray) -> Positions:
+def _positions(use: Array, observed: Array, source: Array, starts: np.ndarray) -> Positions:
     kept = use == Use.KEPT
-    follows = kept & previous(kept) & continuing
-    return Positions(use.astype(np.int8), kept.astype(observed.dtype), follows, observed, source)
+    back = steps_back(kept, starts)
+    return Positions(use.astype(np.int8), kept.astype(observed.dtype), back, observed, source)
+
+
+def mostly_one_value(table: Array | Streamed, seen: Screen, share: Array) -> Array:
+    """Columns with more than this share of their entries at zero, or at one of their extremes."""
+    xp = namespace(share)
+
+    def extremes(block: Array, *_: None) -> tuple[None, Any]:
+        absent = xp.isnan(block)
+        return None, [xp.where(absent, -xp.inf, s * block.real).max(ROWS) for s in (1, -1)]
+
+    def count(block: Array, _: None, values: list[Array]) -> tuple[None, Any]:
+        return None, [(block.real == value[:, None]).sum(ROWS) for value in values]
+
+    high, low = sweep(table, extremes, None, None, np.maximum)[1]
+    counts = sweep(table, count, None, [high, -low, -seen.mean.real])[1]
+    return xp.stack(counts).max(0) > share[:, None] * table.shape[ROWS] * seen.columns.observed

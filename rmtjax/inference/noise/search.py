@@ -12,19 +12,26 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax.inference._members import first, inverse, iterate, may, namespace, resized, select
-from rmtjax.inference.noise import checks, update
+from rmtjax.inference._members import (
+    first,
+    inverse,
+    iterate,
+    may,
+    namespace,
+    resized,
+    select,
+    where_needed,
+)
+from rmtjax.inference.noise import checks, serial, update
 from rmtjax.inference.noise.decompose import Gram, Shape, gram, less_dependence, nominal_shape
 from rmtjax.inference.noise.residual import Residual, measured, split
-from rmtjax.inference.noise.screen import Screen
+from rmtjax.inference.noise.screen import Screen, mostly_one_value
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed
 from rmtjax.inference.noise.whiten import (
     Model,
     Side,
     gain,
-    lags,
     mean_direction,
-    unfiltered,
     whitened,
 )
 from rmtjax.inference.rank import (
@@ -34,7 +41,7 @@ from rmtjax.inference.rank import (
     sequential_pvalues,
 )
 
-MOST_ROUNDS = {"white": 20, "scales": 30, "components": 15}
+MOST_ROUNDS = {"white": 20, "scales": 30, "components": 16}
 # Components are let in down to this share of the strongest that was still out.
 ADMITTED_SHARE = 0.25
 
@@ -73,7 +80,10 @@ class Search(NamedTuple):
     values: Array
     shape: Shape
     admitted: Array
+    earlier: Array  # how many were admitted the round before
     edge: Array
+    filtering: Array  # whether serial correlation was seen from the start
+    persistence: Array  # the rows' correlation with their neighbours, components and all
 
 
 def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Options) -> Search:
@@ -82,9 +92,13 @@ def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Optio
     width = min(n, p) if is_jax(zero) else 0
 
     def side(weight: Array) -> Side:
-        return Side(weight, zero, xp.zeros((*weight.shape, width), table.dtype))
+        return Side(weight, 0 * weight, xp.zeros((*weight.shape, width), table.dtype))
 
-    rows, columns = screen.rows, screen.columns
+    rows, columns, unbounded = (
+        screen.rows,
+        screen.columns,
+        xp.full((members, p), xp.inf, zero.dtype),
+    )
     # Filling in leaves an entry's noise at the gain times the root of the share observed.
     row_weight = rows.kept * inverse(
         gain(rows, ROWS) * (rows.observed * inverse(prior.weights)) ** 0.5
@@ -95,13 +109,27 @@ def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Optio
     model = Model(
         side(row_weight),
         side(columns.kept * inverse(deviation)),
+        columns.kept * inverse(screen.deviation),
         xp.zeros((members, p), table.dtype),
         xp.zeros((members, width), zero.dtype),
-        zero + xp.inf,
+        unbounded,
+        unbounded,
     )
     usable = screen.finite & (rows.kept.sum(1) > options.center) & (columns.kept.sum(1) > 0)
     values = xp.zeros((members, min(n, p)), zero.dtype)
-    start = Search(model, count, count, ~usable, values, Shape(zero, zero, zero), count, zero + 1)
+    start = Search(
+        model,
+        count,
+        count,
+        ~usable,
+        values,
+        Shape(zero, zero, zero),
+        count,
+        count,
+        zero + 1,
+        zero > 0,
+        zero,
+    )
     return iterate(
         lambda state, fixed: _round(state, *fixed, options),
         lambda state: ~state.done,
@@ -122,10 +150,11 @@ def pvalues(values: Array, shape: Shape, edge: Array, white: Array, options: Opt
     return select(~white | options.weighted, backed, chances)
 
 
-def spectrum_of(found: Gram, shape: Shape) -> Array:
-    return found.values * first(
-        namespace(shape.p).minimum(shape.dof, shape.p), found.values.shape[1]
-    )
+def is_random_walk(state: Search, screen: Screen) -> Array:
+    """A series this persistent does not return to its mean within the data."""
+    memory = 1 - 8 / screen.rows.kept.sum(1).clip(1)
+    lag = serial.mean_over_pairs(state.model.rows.lag, screen.rows.back)[0]
+    return (lag > memory.clip(0.9, 0.99)) & (state.persistence > memory.clip(0.7, 0.85))
 
 
 def in_data_units(
@@ -136,9 +165,12 @@ def in_data_units(
     values = found.values[:, None, : left.shape[-1]]
     left = left * xp.sqrt(xp.where(values > 0, values, 1)) * inverse(rows.weight)[..., None]
     right = xp.concatenate([(found.means * inverse(length)[:, None])[..., None], right], -1)
-    right = unfiltered(right, lags(columns, screen.columns)) * inverse(columns.weight)[..., None]
+    right = (
+        serial.unfiltered(right, columns.lag, screen.columns.kept)
+        * inverse(columns.weight)[..., None]
+    )
     return model._replace(
-        rows=rows._replace(factors=unfiltered(left, lags(rows, screen.rows))),
+        rows=rows._replace(factors=serial.unfiltered(left, rows.lag, screen.rows.kept)),
         columns=columns._replace(factors=right[..., 1:]),
         shift=model.shift + right[..., 0],
     )
@@ -154,21 +186,27 @@ def _round(
     direction = direction * options.center
     found = gram(working, direction, solve=may(~scaling))
     nominal = nominal_shape(screen, options.center, prior.dof)
-    shape = select(scaling, nominal, less_dependence(found.values, nominal, lenient=options.auto))
-    values, count = spectrum_of(found, shape), 0 * state.admitted
+    values, shape, exact = less_dependence(found.values, nominal, lenient=options.auto)
+    shape, exact = select(scaling, nominal, shape), exact & ~scaling
+    count, weakest = 0 * state.admitted, state.edge
     if may(~scaling):
         edge = xp.where(white, 1, update.lowest_edge(shape, options.beta))
-        count = count_components(pvalues(values, shape, edge, white, options), options.alpha)
-        count *= ~scaling
+        chances = pvalues(values, shape, edge, white, options)
+        count = count_components(chances, options.alpha) * ~scaling
+        weakest = (chances * (chances < options.alpha)).max(1)
 
-    gradual = ~white | (screen.missing > 0)
-    strongest_out = (values * ~first(state.admitted, size)).max(1, keepdims=True)
-    within_reach = (values >= ADMITTED_SHARE * strongest_out).sum(1).astype(np.int32)
-    admitted = xp.where(gradual, xp.minimum(count, within_reach), count)
+    gradual = (~white | (screen.missing > 0)) & ~exact
+    admitted = count
+    if may(gradual):
+        admitted = xp.where(
+            gradual, xp.minimum(count, _within_reach(values, shape, state, screen)), count
+        )
     wanted = xp.maximum(count, options.rank * ~scaling)
     width = size if is_jax(values) else min(size, int(wanted.max()))
     measure = options.auto or options.weighted
-    left, right, sums = split(working, found, direction, admitted, wanted, width, measure=measure)
+    left, right, sums = split(
+        working, found, direction, screen, admitted, wanted, width, measure=measure
+    )
     model = in_data_units(model, found, left, right, length, screen)
 
     rounds, steady = state.rounds + 1, ~gradual
@@ -186,64 +224,139 @@ def _round(
     else:
         model = model._replace(trust=resized(model.trust, width))
     done = steady | (rounds >= MOST_ROUNDS["white"])
-    after = Search(model, state.stage, rounds, done, values, shape, admitted, state.edge)
+    after = state._replace(
+        model=model,
+        rounds=rounds,
+        done=done,
+        values=values,
+        shape=shape,
+        admitted=admitted,
+        earlier=state.admitted,
+    )
     if not measure:
         return after
-    residual = measured(sums, left, right, found, direction, admitted, shape, screen)
+    residual = measured(sums, left, right, found, direction, admitted, shape, screen, ~white)
     if options.weighted or may(~white):
         edge = update.edge_factor(residual, shape, options.beta)
         after = after._replace(edge=xp.where(white, xp.maximum(edge * options.weighted, 1), edge))
-    return _next_stage(after, residual, count, steady, screen, options) if options.auto else after
-
-
-def _next_stage(
-    state: Search, residual: Residual, count: Array, steady: Array, screen: Screen, options: Options
-) -> Search:
-    xp, stage, model, rounds = namespace(count), state.stage, state.model, state.rounds
-    white, scaling = stage == Stage.WHITE, stage == Stage.SCALES
+    if not options.auto:
+        return after
+    # Neighbours' correlation is beyond chance if a shuffle, which keeps the spectrum, would end it.
+    backs, independent = (screen.rows.back, screen.columns.back), _participation(values)
+    ordered = [
+        serial.is_serial(margin.whole_correlation, back, independent)
+        for margin, back in zip(residual[:2], backs, strict=True)
+    ]
+    guesses = where_needed(
+        (ordered[0] | ordered[1]) & (rounds == 1) & ~scaling & ~state.filtering,
+        lambda _, fixed: serial.first_guess(*fixed),
+        [0 * model.rows.lag, 0 * model.columns.lag],
+        (working, found.means, direction, backs),
+    )
+    guesses = [guess * on[:, None] for guess, on in zip(guesses, ordered, strict=True)]
+    guessed = (guesses[0] != 0).any(1) | (guesses[1] != 0).any(1)
     if may(~white):
-        refitted, largest, change = update.updated(
-            model, residual, screen, ~scaling, weighted=options.weighted
+        after = _refitted(after, residual, steady, screen, options)
+        after = after._replace(done=after.done | (exact & ~white))
+    if may(guessed & ~white):
+        rows, columns = (
+            side._replace(lag=serial.coefficients(guess, back, margin.length, vary=vary))
+            for side, guess, back, margin, vary in zip(
+                model[:2], guesses, backs, residual[:2], (False, True), strict=True
+            )
         )
-        ready = scaling & ((largest < 0.3) | (rounds >= MOST_ROUNDS["scales"]))
-        done = (steady & (change < 0.1)) | (rounds >= MOST_ROUNDS["components"])
-        done = xp.where(white, state.done, done & ~scaling)
-        state = state._replace(
-            model=select(white | done, model, refitted),
-            stage=stage + ready,
-            rounds=rounds * ~ready,
-            done=done,
-        )
+        model = model._replace(rows=rows, columns=columns)
+        filtering = _back_to_scales(after, model)._replace(filtering=guessed)
+        after = select(guessed & ~white, filtering, after)
+    if may(~white):
+        after = after._replace(done=after.done | is_random_walk(after, screen))
     if not may(white):
-        return state
+        return after
     passes = checks.looks_white(
         residual,
-        state.values,
+        values,
         count,
-        state.shape,
+        shape,
         screen,
+        weakest,
         rank=options.rank,
         beta=options.beta,
         weighted=options.weighted,
     )
-    fails = checks.is_far_from_white(residual, count, state.shape, options.rank)
-    fails = white & (fails | (~passes & (steady | (rounds >= 5))))
-    if not may(fails):
-        return state
-    weight = screen.columns.kept * inverse(screen.deviation)
-    restart = state._replace(
-        model=model._replace(
-            columns=model.columns._replace(weight=weight),
-            shift=0 * model.shift,
-            trust=0 * model.trust,
-            limit=update.clip_limit(state.shape._replace(p=state.shape.p + state.shape.lost)),
-        ),
-        stage=stage + 1,
-        rounds=0 * rounds,
-        done=fails & False,
-        admitted=0 * count,
+    fails = guessed | checks.is_far_from_white(residual, count, shape, options.rank)
+    fails = (fails | (~passes & (steady | (rounds >= 5)))) & ~exact
+    fails = white & (fails | checks.hides_quiet_columns(screen, shape, exact))
+    return where_needed(
+        fails, lambda state, fixed: _restarted(state, *fixed), after, (table, screen)
     )
-    return select(fails, restart, state)
+
+
+def _within_reach(values: Array, shape: Shape, state: Search, screen: Screen) -> Array:
+    """How many components may be in, this round.
+
+    Gaps that are not yet well filled look like components too, but ones that fade. So with many
+    gaps, fewer are let in at a time, and only once the strongest still out holds its height.
+    """
+    xp, out = namespace(values), ~first(state.admitted, values.shape[1])
+    gaps = screen.missing / screen.rows.kept.shape[1] / screen.columns.kept.shape[1]
+    share = ADMITTED_SHARE + xp.minimum(5 * gaps, 0.35)
+    reach = (values >= (share * (values * out).max(1))[:, None]).sum(1).astype(np.int32)
+    now, before = (
+        (part * out).max(1) * inverse(_noise_level(part, state.admitted, shape))
+        for part in (values, state.values)
+    )
+    unsettled = (now < 0.97 * before) | (state.admitted > state.earlier)
+    return xp.where((gaps > 0.02) & (state.admitted > 0) & unsettled, state.admitted, reach)
+
+
+def _refitted(
+    state: Search, residual: Residual, steady: Array, screen: Screen, options: Options
+) -> Search:
+    xp, stage, rounds = namespace(steady), state.stage, state.rounds
+    white, scaling = stage == Stage.WHITE, stage == Stage.SCALES
+    # With no component, the plain correlation bounds the rows' own, but for a bias of order 1 / n.
+    ceiling = xp.where(state.admitted > 0, 1, abs(state.persistence) + 3 / screen.rows.kept.sum(1))
+    model, largest, change = update.updated(
+        state.model, residual, screen, ~scaling, ceiling, weighted=options.weighted
+    )
+    ready = scaling & (
+        (largest < 0.3) | (rounds >= xp.where(state.filtering, 2, MOST_ROUNDS["scales"]))
+    )
+    done = (steady & (change < 0.1)) | (rounds >= MOST_ROUNDS["components"])
+    done = xp.where(white, state.done, done & ~scaling)
+    model = select(white | done, state.model, model)
+    persistence = serial.mean_over_pairs(residual.rows.whole_correlation, screen.rows.back)[0]
+    state = state._replace(
+        persistence=xp.where(scaling & ~state.filtering, persistence, state.persistence)
+    )
+    return state._replace(model=model, stage=stage + ready, rounds=rounds * ~ready, done=done)
+
+
+def _restarted(state: Search, table: Array | Streamed, screen: Screen) -> Search:
+    """From standardised columns, with no components."""
+    xp, model, shape = namespace(state.edge), state.model, state.shape
+    limit = update.clip_limit(shape._replace(p=shape.p + shape.lost))
+    # Clipping rare events only shrinks their column. Scaling it back up would never end, and
+    # among few columns a quiet one makes the others look like components.
+    rare = mostly_one_value(table, screen, 1 - 2 / limit**2)
+    model = model._replace(
+        columns=model.columns._replace(weight=model.plain_weight),
+        shift=0 * model.shift,
+        most_weight=xp.where(rare, model.plain_weight, xp.inf),
+        limit=xp.where(rare & (shape.p < 20)[:, None], xp.inf, limit[:, None]),
+    )
+    return _back_to_scales(state, model)
+
+
+def _back_to_scales(state: Search, model: Model) -> Search:
+    none, model = 0 * state.rounds, model._replace(trust=0 * model.trust)
+    return state._replace(model=model, stage=none + 1, rounds=none, done=none > 0, admitted=none)
+
+
+def _participation(values: Array) -> Array:
+    """How many equal eigenvalues would be as concentrated as these."""
+    shares = values * inverse(values.sum(1, keepdims=True))
+    return inverse((shares**2).sum(1))
 
 
 def _noise_level(values: Array, count: Array, shape: Shape) -> Array:

@@ -44,10 +44,11 @@ def long_axis(table: Array | Streamed) -> int:
     return COLUMNS if table.shape[ROWS] < table.shape[COLUMNS] else ROWS
 
 
-def continues(table: Array | Streamed, axis: int) -> np.ndarray:
-    """Which positions along an axis have their predecessor in the same block."""
+def block_starts(table: Array | Streamed, axis: int) -> np.ndarray:
+    """Where each position's block begins."""
     streamed = isinstance(table, Streamed) and axis == long_axis(table)
-    return np.arange(table.shape[axis]) % (table.block_length if streamed else 2**62) > 0
+    step = table.block_length if streamed else table.shape[axis]
+    return np.arange(table.shape[axis], dtype=np.int32) // step * step
 
 
 def _with_sides(table: Streamed, rows: Any, columns: Any) -> Iterator[tuple[slice, Any]]:
@@ -72,7 +73,11 @@ def transformed(
 
 
 def sweep(
-    table: Array | Streamed, function: Callable[..., tuple[Any, Any]], rows: Any, columns: Any
+    table: Array | Streamed,
+    function: Callable[..., Any],
+    rows: Any,
+    columns: Any,
+    merge: Any = np.add,
 ) -> tuple[Any, Any]:
     """Gather `function(block, rows, columns)`, which gives sums for each row and each column."""
     if not isinstance(table, Streamed):
@@ -87,7 +92,7 @@ def sweep(
                 lambda a: np.empty((1, table.shape[axis], *a.shape[2:]), a.dtype), along
             )
         else:
-            summed = jax.tree.map(np.add, summed, across)
+            summed = jax.tree.map(merge, summed, across)
         for whole, part in zip(jax.tree.leaves(joined), jax.tree.leaves(along), strict=True):
             whole[:, span] = part
     return (joined, summed) if axis == ROWS else (summed, joined)
@@ -105,10 +110,3 @@ def products(a: Array, b: Array, axis: int) -> Array:
     if isinstance(a, jax.Array):
         return (a * b.conj()).real.sum(ROWS + COLUMNS - axis)
     return np.einsum("bij,bij->bi" if axis == ROWS else "bij,bij->bj", a, b.conj()).real
-
-
-def neighbour_products(block: Array, axis: int) -> Array:
-    """`products` of each row or column with the one before."""
-    xp, before = namespace(block), (slice(None),) * axis
-    sums = products(block[(*before, slice(1, None))], block[(*before, slice(-1))], axis)
-    return xp.concatenate([xp.zeros((len(sums), 1), sums.dtype), sums], 1)

@@ -2,11 +2,15 @@
 
 from rmtjax._arrays import Array
 from rmtjax.inference._members import dot, inverse, namespace, select
-from rmtjax.inference.noise.checks import is_serial
 from rmtjax.inference.noise.decompose import Shape
-from rmtjax.inference.noise.residual import Margin, Residual, unevenness
+from rmtjax.inference.noise.residual import Residual, unevenness
 from rmtjax.inference.noise.screen import Screen
-from rmtjax.inference.noise.whiten import Model, Side
+from rmtjax.inference.noise.serial import coefficients, mean_over_pairs
+from rmtjax.inference.noise.whiten import Model
+
+# A column's noise is at most a little more than all of it, and its share of the column not far
+# below that in other columns. Unbounded, a component could take a column whole and grow for ever.
+LEAST_GAIN, MOST_GAIN = 0.5, 4
 
 
 def average(values: Array, kept: Array) -> Array:
@@ -41,7 +45,13 @@ def row_variances(residual: Residual, weight: Array, kept: Array) -> Array:
 
 
 def updated(
-    model: Model, residual: Residual, screen: Screen, serial: Array, *, weighted: bool
+    model: Model,
+    residual: Residual,
+    screen: Screen,
+    serial: Array,
+    ceiling: Array,
+    *,
+    weighted: bool,
 ) -> tuple[Model, Array, Array]:
     """The model, its largest change in a log variance, and its mean square change in errors."""
     xp, kept = namespace(model.shift), screen.rows.kept
@@ -56,27 +66,39 @@ def updated(
     level = residual.level * average(residual.rows.variance / row_change, kept)
     column_change = xp.maximum(residual.columns.variance * level[:, None], 1e-4)
     column_change = xp.where(screen.columns.kept > 0, column_change, 1)
-    columns = columns._replace(weight=columns.weight * column_change**-0.5)
+    weight = xp.minimum(columns.weight * column_change**-0.5, model.most_weight)
+    plain = select(
+        serial | (columns.lag != 0).any(1) | (rows.lag != 0).any(1), model.plain_weight, weight
+    )
+    gain = xp.where(weight > 0, weight * inverse(plain), 1)
+    typical = xp.exp(average(xp.log(gain), screen.columns.kept))[:, None]
+    weight = plain * gain.clip(LEAST_GAIN, MOST_GAIN * xp.maximum(typical, 1))
+    column_change = xp.where(weight > 0, columns.weight * inverse(weight), 1) ** 2
+    columns = columns._replace(weight=weight)
 
     largest, change = 0 * level, 0 * level
     sides = []
-    for side, margin, factor in (
-        (rows, residual.rows, row_change * inverse(average(row_change, kept))[:, None]),
-        (columns, residual.columns, column_change),
+    for side, margin, back, vary, factor in (
+        (
+            rows,
+            residual.rows,
+            screen.rows.back,
+            False,
+            row_change * inverse(average(row_change, kept))[:, None],
+        ),
+        (columns, residual.columns, screen.columns.back, True, column_change),
     ):
         logs = xp.log(factor) * (side.weight > 0)
         largest = xp.maximum(largest, abs(logs).max(1))
-        step = _correlation_step(side, margin) * serial
-        moved = dot(logs, logs) * inverse(margin.room.sum(1)) * margin.length / 2
-        change += moved + (step / margin.correlation_error) ** 2 / 10
-        sides.append(side._replace(correlation=(side.correlation + step).clip(-0.999, 0.999)))
-    return model._replace(rows=sides[0], columns=sides[1]), largest, change
-
-
-def _correlation_step(side: Side, margin: Margin) -> Array:
-    return select(
-        is_serial(margin) | (side.correlation != 0), margin.correlation, 0 * margin.length
-    )
+        # The filtered residual's correlation is, to first order, the error in the coefficient.
+        step = margin.correlation * (inverse(margin.variance) if vary else 1)
+        lag = coefficients(side.lag + step, back, margin.length, vary=vary)
+        lag = select(serial, lag if vary else xp.minimum(lag, ceiling[:, None]), side.lag)
+        drift, pairs = mean_over_pairs(lag - side.lag, back)
+        moved = dot(logs, logs) / 2 + dot(lag - side.lag, lag - side.lag)
+        change += (moved * inverse(margin.room.sum(1)) + drift**2 * pairs / 10) * margin.length
+        sides.append(side._replace(lag=lag))
+    return model._replace(rows=sides[0], columns=sides[1], plain_weight=plain), largest, change
 
 
 def edge_factor(residual: Residual, shape: Shape, beta: int) -> Array:
@@ -88,7 +110,10 @@ def edge_factor(residual: Residual, shape: Shape, beta: int) -> Array:
     xp = namespace(shape.p)
     excess = unevenness(residual.rows) + unevenness(residual.columns) - residual.kurtosis
     rise = (excess + 1 - 2 / beta) * (residual.rows.length * residual.columns.length) ** -0.5
-    return xp.maximum(1 + rise, lowest_edge(shape, beta))
+    # With rare events, a few chance coincidences make a large correlation.
+    fewer, more = xp.minimum(shape.dof, shape.p), xp.maximum(shape.dof, shape.p)
+    coincidence = xp.maximum(residual.kurtosis**2 - 9, 0) * inverse(more * (fewer * more) ** 0.5)
+    return xp.maximum(1 + rise, lowest_edge(shape, beta)) + 4 * coincidence
 
 
 def lowest_edge(shape: Shape, beta: int) -> Array:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from rmtjax._arrays import Array
 from rmtjax.inference._members import inverse, matmul, may, namespace, squared
 from rmtjax.inference.noise.screen import Positions, Screen
-from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, previous, sweep, transformed
+from rmtjax.inference.noise.serial import filtered
+from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, sweep, transformed
 
 # An observed entry stands in for the missing ones by at most the inverse of these shares. Past a
 # product of about two, filling in would overshoot and never settle.
@@ -20,21 +21,24 @@ class Side(NamedTuple):
     """The model's part for the rows, or for the columns."""
 
     weight: Array  # one over the noise's scale; zero if set aside
-    correlation: Array  # one number a member
+    lag: Array  # the correlation with the neighbour
     factors: Array  # the components found, in the data's units: rows' times columns' is the signal
 
 
 class Model(NamedTuple):
     rows: Side
     columns: Side
+    plain_weight: Array  # of the columns, as it was with no components and no filter
     shift: Array  # of the column means, from their plain values
     trust: Array  # how much of each component is signal
-    limit: Array  # residuals are clipped at this many standard deviations
+    most_weight: Array  # of the columns
+    limit: Array  # for each column: residuals are clipped at this many standard deviations
 
 
 class _Along(NamedTuple):
     weight: Array
     lag: Array
+    back: Array
     factors: Array
     gain: Array
     reach: Array
@@ -44,48 +48,25 @@ def gain(positions: Positions, axis: int) -> Array:
     return 1 / namespace(positions.observed).maximum(positions.observed, LEAST_SHARE[axis])
 
 
-def lags(side: Side, positions: Positions) -> Array:
-    return side.correlation[:, None] * positions.follows
-
-
-def filtered(array: Array, lag: Array, axis: int = 1) -> Array:
-    """The innovations of a unit-variance autoregression along `axis`."""
-    if not may(lag != 0):
-        return array
-    lag = lag.reshape(lag.shape[:1] + (1,) * (axis - 1) + (-1,) + (1,) * (array.ndim - axis - 1))
-    return (array - lag * previous(array, axis)) * (1 - lag**2) ** -0.5
-
-
-def unfiltered(vectors: Array, lag: Array) -> Array:
-    """The inverse of `filtered`, for `(members, positions, k)`, by doubling the reach."""
-    if not may(lag != 0):
-        return vectors
-    xp, lag = namespace(vectors), lag[..., None]
-    vectors = vectors * (1 - lag**2) ** 0.5
-    for power in range((vectors.shape[1] - 1).bit_length()):
-        # The first position's lag is zero, so nothing wraps around.
-        vectors = vectors + lag * xp.roll(vectors, 2**power, 1)
-        lag = lag * xp.roll(lag, 2**power, 1)
-    return vectors
-
-
 def _sides(model: Model, screen: Screen) -> tuple[_Along, tuple[_Along, Array]]:
     rows, columns, xp = model.rows, model.columns, namespace(model.shift)
     # A serially correlated row carries its neighbours' noise too.
-    reach = xp.maximum(inverse(rows.weight), (rows.correlation != 0)[:, None])
+    reach = xp.maximum(inverse(rows.weight), rows.lag != 0)
     down = _Along(
         rows.weight,
-        lags(rows, screen.rows),
+        rows.lag,
+        screen.rows.back,
         rows.factors * model.trust[:, None],
         gain(screen.rows, ROWS),
-        xp.where(rows.weight > 0, reach, 1) * model.limit[:, None],
+        xp.where(rows.weight > 0, reach, 1),
     )
     across = _Along(
         columns.weight,
-        lags(columns, screen.columns),
+        columns.lag,
+        screen.columns.back,
         columns.factors,
         gain(screen.columns, COLUMNS),
-        xp.where(columns.weight > 0, inverse(columns.weight), 1),
+        xp.where(columns.weight > 0, inverse(columns.weight), 1) * model.limit,
     )
     return down, (across, model.shift)
 
@@ -122,8 +103,8 @@ def whitened(table: Array | Streamed, model: Model, screen: Screen) -> Array | S
             if incomplete:
                 block *= down.gain[..., None] * across.gain[:, None]
             block += signal
-        block = filtered(block * across.weight[:, None], across.lag, COLUMNS)
-        block = filtered(block, down.lag, ROWS)
+        block = filtered(block * across.weight[:, None], across.lag, across.back, COLUMNS)
+        block = filtered(block, down.lag, down.back, ROWS)
         return block * down.weight[..., None] if weighted else block
 
     return transformed(table, whiten, *_sides(model, screen))
@@ -140,6 +121,6 @@ def count_clipped(table: Array | Streamed, model: Model, screen: Screen) -> Arra
 
 def mean_direction(model: Model, screen: Screen) -> tuple[Array, Array]:
     """The unit vector that a constant column becomes, and that column's length."""
-    direction = model.rows.weight * filtered(screen.rows.kept, lags(model.rows, screen.rows))
+    direction = model.rows.weight * filtered(screen.rows.kept, model.rows.lag, screen.rows.back)
     length = squared(direction).sum(1) ** 0.5
     return direction * inverse(length)[:, None], length

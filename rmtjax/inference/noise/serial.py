@@ -1,0 +1,131 @@
+"""Correlation between neighbouring rows, or columns: a first-order autoregression along each."""
+
+from rmtjax._arrays import Array
+from rmtjax.inference._members import dot, inverse, may, namespace
+from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, products, sweep
+
+# In standard errors.
+SERIAL_LIMIT = 3.3
+# The effective degrees of freedom take care of a correlation smaller than this.
+LEAST_CORRELATION = 0.05
+# With fewer neighbours than this, their correlation cannot be told from a component.
+LEAST_PAIRS = 7
+
+
+def steps_back(kept: Array, block_starts: Array) -> Array:
+    """How far back each kept position's neighbour is, past any set aside; zero if it has none."""
+    xp = namespace(kept)
+    places = xp.arange(kept.shape[1], dtype="int32")
+    last = xp.maximum.accumulate(xp.where(kept, places, -1), axis=1)
+    last = xp.concatenate([last[:, :1] * 0 - 1, last[:, :-1]], 1)
+    return xp.where(kept & (last >= block_starts), places - last, 0)
+
+
+def _along(vector: Array, array: Array, axis: int) -> Array:
+    shape = [len(vector)] + [1] * (array.ndim - 1)
+    shape[axis] = vector.shape[1]
+    return vector.reshape(shape)
+
+
+def neighbours(array: Array, back: Array, axis: int = 1) -> Array:
+    """Each position's neighbour. Where it has none the value is arbitrary."""
+    xp = namespace(array)
+    if not may(back > 1):
+        return xp.roll(array, 1, axis)
+    index = xp.arange(back.shape[1], dtype=back.dtype) - back
+    return xp.take_along_axis(array, _along(index, array, axis), axis)
+
+
+def neighbour_products(block: Array, back: Array, axis: int) -> Array:
+    """The sum of products of each row, or column, with its neighbour."""
+    if may(back > 1):
+        return products(block, neighbours(block, back, axis), axis) * (back > 0)
+    xp, before = namespace(block), (slice(None),) * axis
+    sums = products(block[(*before, slice(1, None))], block[(*before, slice(-1))], axis)
+    return xp.concatenate([xp.zeros((len(sums), 1), sums.dtype), sums], 1) * (back > 0)
+
+
+def filtered(array: Array, lag: Array, back: Array, axis: int = 1) -> Array:
+    """The innovations of a unit-variance autoregression, with a coefficient for each position."""
+    if not may(lag != 0):
+        return array
+    lag = _along(lag, array, axis)
+    return (array - lag * neighbours(array, back, axis)) * (1 - lag**2) ** -0.5
+
+
+def unfiltered(vectors: Array, lag: Array, kept: Array) -> Array:
+    """The inverse of `filtered`, for `(members, positions, k)`, by doubling the reach."""
+    if not may(lag != 0):
+        return vectors
+    xp = namespace(vectors)
+    vectors = vectors * ((1 - lag**2) ** 0.5 * kept)[..., None]
+    # Positions set aside hand their neighbour on. The first has none, so nothing wraps around.
+    carried = (xp.where(kept > 0, lag, 1) * (xp.arange(lag.shape[1]) > 0))[..., None]
+    for power in range((vectors.shape[1] - 1).bit_length()):
+        vectors = vectors + carried * xp.roll(vectors, 2**power, 1)
+        carried = carried * xp.roll(carried, 2**power, 1)
+    return vectors * kept[..., None]
+
+
+def mean_over_pairs(values: Array, back: Array) -> tuple[Array, Array]:
+    """The mean over positions that have a neighbour, and their number."""
+    pairs = (back > 0).astype(values.dtype)
+    count = pairs.sum(1)
+    return dot(values, pairs) * inverse(count), count
+
+
+def is_serial(correlations: Array, back: Array, length: Array) -> Array:
+    """Is their mean beyond chance, if each comes from `length` independent products?"""
+    mean, pairs = mean_over_pairs(correlations, back)
+    return (pairs >= LEAST_PAIRS) & (mean**2 * pairs * length > SERIAL_LIMIT**2)
+
+
+def coefficients(correlations: Array, back: Array, length: Array, *, vary: bool) -> Array:
+    """Zero unless serial. If they `vary` beyond chance, each is only pulled towards the mean."""
+    xp, (mean, pairs) = namespace(back), mean_over_pairs(correlations, back)
+    lag = mean[:, None] + 0 * correlations
+    serial = is_serial(correlations, back, length) & (abs(mean) > LEAST_CORRELATION)
+    if vary:
+        spread = mean_over_pairs((correlations - lag) ** 2, back)[0] * length
+        real = spread > 2 + SERIAL_LIMIT * (2 / xp.maximum(pairs, 1)) ** 0.5
+        noise = (1 - correlations.clip(-1, 1) ** 2) ** 2
+        own = (lag + (correlations - lag) * (1 - noise * inverse(spread)[:, None])).clip(
+            -0.95, 0.95
+        )
+        lag = xp.where(real[:, None], own, lag)
+    return lag.clip(-0.999, 0.999) * (back > 0) * serial[:, None]
+
+
+def first_guess(
+    table: Array | Streamed, means: Array, direction: Array, backs: tuple[Array, Array]
+) -> list[Array]:
+    """Correlations for the rows and for the columns, before any component is known.
+
+    A smooth component also correlates neighbours, but unlike an autoregression it adds nothing to
+    the mean square difference, which grows by 1 + a from one step to two.
+    """
+    xp = namespace(direction)
+
+    def visit(block: Array, rows: tuple[Array, Array], columns: tuple[Array, Array]) -> list:
+        block = block - rows[1][..., None] * columns[1][:, None]
+        sums = []
+        for axis, (back, _) in (ROWS, rows), (COLUMNS, columns):
+            near = neighbours(block, back, axis)
+            far = neighbours(near, back, axis)
+            sums.append([products(block, other, axis) for other in (block, near, far)])
+        return sums
+
+    sums = sweep(table, visit, (backs[0], direction), (backs[1], means))
+    guesses = []
+    for (own, near, far), back, mean in zip(sums, backs, (direction, 0 * means.real), strict=True):
+        taken = mean_over_pairs(mean**2, back)[0]  # by centring, from every product
+        size = mean_over_pairs(own, back)[0] / (1 - taken)
+        twice = back * (neighbours(back, back) > 0)
+        one, two = (
+            mean_over_pairs(s, b)[0] / size + taken for s, b in ((near, back), (far, twice))
+        )
+        share = (((1 - two) / (1 - one) - 1) * inverse(one)).clip(0, 1)
+        each = near * inverse(xp.sqrt(own * neighbours(own, back)))
+        each += (one - mean_over_pairs(each, back)[0])[:, None]
+        guesses.append(each * xp.where(share > 0.4, share, 0)[:, None])
+    return guesses
