@@ -95,13 +95,13 @@ def pieces(functions):
 
 
 def tail(functions, edge, terms=14):
-    """Coefficients of log r, r^2, r, 1, 1/r, 1/r^2, 1/r^3 with r = |s|^1.5: (function, term)."""
+    """Coefficients of log r, r^2, r, 1, 1/r, ..., 1/r^5 with r = |s|^1.5: (function, term)."""
     points = [edge * (1 - mp.mpf(k) / (3 * terms)) for k in range(terms)]
     radii = [abs(s) ** 1.5 for s in points]
     basis = mp.matrix([[mp.log(r)] + [r ** (2 - k) for k in range(terms - 1)] for r in radii])
     with mp.extradps(60):
         fit = basis**-1 * mp.matrix([functions(s) for s in points])
-    fit = np.array(fit.tolist(), float).T[:, :7]
+    fit = np.array(fit.tolist(), float).T[:, :9]
     if edge > 0:
         fit[:, 1] = 0  # only the left tail is cubic
     return fit

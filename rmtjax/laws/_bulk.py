@@ -1,6 +1,7 @@
 """Limit laws of a whole spectrum: a square-root density between two edges, and an atom at zero."""
 
 import math
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -45,7 +46,19 @@ def _sine_remainder(angle: Array) -> Array:
     return total * angle**3
 
 
-def mass_from_edge(near: Array, far: Array, r: Array) -> Array:
+def bulk_logit(left: Array, right: Array, masses: Sequence[Array], poles: Sequence[Array]) -> Array:
+    """The logit at distances `left` and `right` from the edges, for a mixture of the densities of
+    `_mass_from_edge`. All go through it as one stack, which compiles faster."""
+    left, right, *parts = jnp.broadcast_arrays(left, right, *masses, *poles)
+    mass, r = jnp.stack(parts).astype(left.dtype).reshape(2, len(masses), *left.shape)
+    near = jnp.stack([left, right])[:, None]
+    below, above = sum(
+        jnp.unstack(mass * _mass_from_edge(near, near[::-1], jnp.stack([r, -r])), axis=1)
+    )
+    return jnp.log(below / above)
+
+
+def _mass_from_edge(near: Array, far: Array, r: Array) -> Array:
     """(2 / pi) int_0^angle sin^2 t / (1 + r^2 - 2 r cos t) dt, for |r| <= 1.
 
     That is the mass between an edge and a point at distances `near` and `far` from the two

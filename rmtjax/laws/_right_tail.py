@@ -89,7 +89,9 @@ def right_logit(weight: Weight, size: Array, y: Array, room: Array, beta: int) -
 
     gaps = x[:, None] - x
     crossed = sums.off * (last[:, None] * previous - previous[:, None] * last)
-    apart = (jnp.abs(gaps) > jnp.finfo(y.dtype).eps * jnp.abs(x)) & ~np.eye(NODES, dtype=bool)
+    apart = (jnp.abs(gaps) > jnp.finfo(y.dtype).eps * (jnp.abs(x) + sums.off)) & ~np.eye(
+        NODES, dtype=bool
+    )
     kernel = jnp.where(apart, crossed / gaps, 0)  # Christoffel-Darboux
     diagonal = scale**2 * sums.products
     factor = jax.lax.linalg.cholesky(jnp.diag(1 - diagonal) - kernel, symmetrize_input=False)

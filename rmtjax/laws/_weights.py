@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.laws._gamma import log_half_ratio, poisson_exponent, stirling_error
+from rmtjax.laws._special import log_half_ratio, poisson_exponent, stirling_error
 
 
 class LaguerreWeight(NamedTuple):

@@ -5,9 +5,8 @@ from typing import ClassVar
 import jax.numpy as jnp
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.laws._gamma import poisson_exponent
 from rmtjax.laws._law import LogitLaw
-from rmtjax.laws.sample_spike import normal_logit
+from rmtjax.laws._special import normal_logit, poisson_exponent
 
 
 class Dispersion(LogitLaw):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.laws._bulk import Bulk, mass_from_edge
+from rmtjax.laws._bulk import Bulk, bulk_logit
 from rmtjax.laws._parameters import positive
 
 
@@ -56,5 +56,4 @@ class MarchenkoPastur(Bulk):
     def _logit(self, x: Array) -> Array:
         low, high = self._support()
         r = jnp.sqrt(jnp.where(self.gamma > 1, 1 / self.gamma, self.gamma))
-        below, above = mass_from_edge(x - low, high - x, r), mass_from_edge(high - x, x - low, -r)
-        return jnp.log(below / above)
+        return bulk_logit(x - low, high - x, [1], [r])

@@ -4,11 +4,12 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy import special, stats
+from jax.scipy import stats
 
 from rmtjax._arrays import Array, ArrayLike
 from rmtjax.laws._law import Law
 from rmtjax.laws._parameters import one_of, positive
+from rmtjax.laws._special import normal_logit
 
 
 class SampleSpike(Law):
@@ -74,7 +75,3 @@ class SampleSpike(Law):
     def _logit(self, x: Array) -> Array:
         location, scale = self._location_and_scale()
         return normal_logit((x - location) / scale)
-
-
-def normal_logit(z: Array) -> Array:
-    return special.log_ndtr(z, 8) - special.log_ndtr(-z, 8)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.laws._bulk import mass_from_edge
+from rmtjax.laws._bulk import bulk_logit
 from rmtjax.laws._law import Law
 from rmtjax.laws._parameters import positive
 
@@ -43,4 +43,4 @@ class Semicircle(Law):
 
     def _logit(self, x: Array) -> Array:
         low, high = self._support()
-        return jnp.log(mass_from_edge(x - low, high - x, 0) / mass_from_edge(high - x, x - low, 0))
+        return bulk_logit(x - low, high - x, [1], [0])

@@ -5,12 +5,12 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import log_ndtr
 
 from rmtjax._arrays import Array, ArrayLike, as_floats
 from rmtjax.laws._law import Law
 from rmtjax.laws._parameters import one_of
 from rmtjax.laws._quadrature import gauss_legendre
+from rmtjax.laws._special import log_normal_tail, logit_from_tail
 from rmtjax.linalg.hermitian import failed_alone
 
 
@@ -59,10 +59,9 @@ class WignerSurmise(Law):
         logsf = -b * far**2
         if self.beta > 1:
             powers = sum((b * far**2) ** j / math.gamma(j + 1) for j in np.arange(0.5, k).tolist())
-            log_erfc = math.log(2) + log_ndtr(-math.sqrt(2 * b) * far, 8)
+            log_erfc = math.log(2) + log_normal_tail(math.sqrt(2 * b) * far)
             logsf = jnp.logaddexp(log_erfc, logsf + jnp.log(powers))
-        tail = jnp.where(x < 1, logcdf, logsf)
-        return jnp.where(x < 1, 1, -1) * (tail - jnp.log(-jnp.expm1(tail)))
+        return logit_from_tail(x < 1, jnp.where(x < 1, logcdf, logsf))
 
 
 class SpacingRatio(Law):

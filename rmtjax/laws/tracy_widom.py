@@ -90,5 +90,7 @@ def _whole_line(s: Array, beta: int, function: int) -> Array:
     r = size * jnp.sqrt(size)
     left, right = _tables()[f"tails{beta}"][function].tolist()
     c = [jnp.where(s < 0, a, b).astype(s.dtype) for a, b in zip(left, right, strict=True)]
-    series = c[0] * jnp.log(r) + (c[1] * r + c[2]) * r + c[3] + (c[4] + (c[5] + c[6] / r) / r) / r
+    inverse = 1 / r
+    falling = functools.reduce(lambda total, term: total * inverse + term, c[:2:-1])
+    series = c[0] * jnp.log(r) + (c[1] * r + c[2]) * r + falling
     return jnp.where(beyond, series, _tabulated(s, beta, function))

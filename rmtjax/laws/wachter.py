@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.laws._bulk import Bulk, mass_from_edge
+from rmtjax.laws._bulk import Bulk, bulk_logit
 from rmtjax.laws._parameters import positive
 
 
@@ -65,7 +65,5 @@ class Wachter(Bulk):
         (low, high), (f, rest, s) = self._support(), self._shares()
         pair = f * (1 - s), s * rest
         lesser, greater = (jnp.where(self.gamma1 > 1, *order) for order in (pair, pair[::-1]))
-        poles = (lesser, jnp.sqrt(lesser / greater)), (f * s, -jnp.sqrt(f * s / (rest * (1 - s))))
-        below = sum(mass * mass_from_edge(x - low, high - x, r) for mass, r in poles)
-        above = sum(mass * mass_from_edge(high - x, x - low, -r) for mass, r in poles)
-        return jnp.log(below / above)
+        poles = jnp.sqrt(lesser / greater), -jnp.sqrt(f * s / (rest * (1 - s)))
+        return bulk_logit(x - low, high - x, [lesser, f * s], poles)
