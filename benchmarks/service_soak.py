@@ -105,6 +105,8 @@ async def soak(port, pid, requests, kinds=KINDS):
 
 def main(requests=20_000):
     with started() as (server, port):
+        # The sampler has a dozen programs for these shapes, of about 7 MB each.
+        asyncio.run(soak(port, server.pid, 1500, {simulate: 0.9, fit: 0.01, matrices: 0.09}))
         start = time.perf_counter()
         statuses, latencies, megabytes = asyncio.run(soak(port, server.pid, requests))
     print(f"{requests} requests in {time.perf_counter() - start:.0f} s: {dict(statuses)}")

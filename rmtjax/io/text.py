@@ -6,7 +6,6 @@ import re
 from itertools import islice
 
 import charset_normalizer
-import clevercsv
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
@@ -98,6 +97,8 @@ def _delimiter(head: list[str], options: ReadOptions) -> str:
                 "--decimal . or --decimal ,"
             )
         return ";" if options.decimal == "," else ","
+    import clevercsv  # slow to load, and only text needs it
+
     count = max(2, SNIFFED_BYTES // max(map(len, lines), default=1))
     sample = "\n".join(line[:SNIFFED_BYTES] for line in lines[-count:])
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=DELIMITERS) if sample else None

@@ -113,7 +113,8 @@ def likelihood_profile(fit: SpikeFit, component: int = 0, ax: Axes | None = None
     ax.plot(spike, 0, "o", color=SIGNAL, label="estimate")
     ax.axvline(values[component], color=GUIDE, linestyle=":", label="sample eigenvalue")
     ax.set(xlabel=f"spike {component + 1}", ylabel="log-likelihood, less its maximum")
-    ax.legend(loc="upper right", **OPAQUE)
+    ax.set_ylim(top=1.3)
+    ax.legend(loc="upper center", ncols=2, **OPAQUE)
     return ax
 
 

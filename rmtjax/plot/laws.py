@@ -63,13 +63,13 @@ def draw_density(
     left, right, top = edges[0], edges[-1], heights.max()
     if law is not None:
         low, high = map(float, law.support())
-        if not np.isfinite(high - low):
+        bounded = np.isfinite(high - low)
+        mass = np.ptp(np.asarray(law.cdf(np.nextafter([low, high], [high, low])))) if bounded else 1
+        if not bounded:
             low, high = max(low, left - np.ptp(edges) / 8), right + np.ptp(edges) / 8
         elif high - low > 4 * (right - left):
             low, high = max(low, 2 * left - right), min(high, 2 * right - left)
         x = low + (high - low) * np.sin(np.linspace(0, np.pi / 2, POINTS))[1:-1] ** 2
-        ends = np.array(law.support(), float)
-        mass = np.diff(np.asarray(law.cdf(np.nextafter(ends, x.mean()))))[0]
         density, kind = np.asarray(law.pdf(x)) / mass, type(law).__name__
         ax.plot(x, density, color=LAW, label=label or NAMES.get(kind, kind))
         left, right = min(left, low), max(right, high)

@@ -16,8 +16,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from rmtjax._arrays import host_device
 from rmtjax.service import draws, fits, matrices
-from rmtjax.service.exchange import CSV, JSON, NPY, endpoint
+from rmtjax.service.exchange import endpoint
 from rmtjax.service.gate import Gate, Metrics
+from rmtjax.service.replies import CSV, JSON, NPY
 from rmtjax.service.scheduler import Scheduler
 from rmtjax.service.schema import operation
 from rmtjax.service.settings import Settings
@@ -114,8 +115,8 @@ def create_app(settings: Settings) -> Gate:
 
 def serve(host: str, port: int, announce: Callable[[str], object]) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the accepted requests. Port 0 is any free one."""
-    settings = Settings()
-    settings.check_address(host)
+    settings = Settings(host=host)
+    settings.check_address()
     family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     with socket.create_server((host, port), family=family) as listener:
         matrices.warm_up()

@@ -5,7 +5,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from rmtjax.io.simulation import Model, Simulation
-from rmtjax.service.exchange import JSON, Exchange
+from rmtjax.service.exchange import Exchange
+from rmtjax.service.replies import JSON
 
 
 class SimulateOptions(BaseModel, extra="forbid", allow_inf_nan=False):

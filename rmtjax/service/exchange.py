@@ -2,14 +2,11 @@
 
 import asyncio
 import contextlib
-import functools
-import io
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from fastapi import Request, Response
-from numpy.lib import format as npy
 from pydantic import BaseModel, ValidationError
 
 from rmtjax.io.arrays import view_npy
@@ -17,10 +14,10 @@ from rmtjax.io.output import to_json
 from rmtjax.io.table import TooLarge
 from rmtjax.service.gate import Endpoint, refused
 from rmtjax.service.json_arrays import read_json
+from rmtjax.service.replies import CHUNK_BYTES, JSON, NPY, LargeReply, accepted, arrays, to_npy
 from rmtjax.service.scheduler import SMALL_BYTES, Lane, Scheduler, lane_for
 from rmtjax.service.settings import Refusal
 
-JSON, NPY, CSV = "application/json", "application/x-npy", "text/csv"
 CALLER_LEFT = 499  # as nginx logs it
 JSON_BYTES_A_NUMBER = 24
 
@@ -31,9 +28,9 @@ Result = TypeVar("Result")
 class Exchange:
     def __init__(self, request: Request, scheduler: Scheduler, held: contextlib.ExitStack) -> None:
         self.request, self.scheduler, self.held = request, scheduler, held
-        self.settings = scheduler.settings
+        self.settings, self.reserved = scheduler.settings, 0
         self.media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        self.reply_media = _accepted(request.headers.get("accept") or JSON)
+        self.reply_media = accepted(request.headers.get("accept") or JSON)
 
     async def read(
         self, key: str | None, model: type[Options], kinds: tuple[str, ...]
@@ -67,7 +64,7 @@ class Exchange:
         self.reserve(declared)
         buffer, size = np.empty(declared, np.uint8).data, 0
         try:
-            async with asyncio.timeout(self.settings.max_upload_seconds):
+            async with asyncio.timeout(self.settings.max_transfer_seconds):
                 while True:
                     message = await self.request.receive()
                     if message["type"] == "http.disconnect":
@@ -79,7 +76,7 @@ class Exchange:
                     if not message.get("more_body"):
                         return buffer[:size]
         except TimeoutError:
-            raise Refusal(408, "The body took longer than RMTJAX_MAX_UPLOAD_SECONDS.") from None
+            raise Refusal(408, "The body took longer than RMTJAX_MAX_TRANSFER_SECONDS.") from None
 
     def _grown(self, filled: memoryview, size: int) -> memoryview:
         self.reserve(size - len(filled))
@@ -89,7 +86,8 @@ class Exchange:
 
     def reserve(self, size: int) -> None:
         if size > SMALL_BYTES:
-            self.held.enter_context(self.scheduler.room(size))
+            self.held.enter_context(self.scheduler.room(size, self.reserved))
+            self.reserved += size
 
     def admit(self, kind: object, work: float, numbers: int) -> Lane:
         """Check a job of `work` operations on or for so many `numbers`, and give it a place."""
@@ -112,9 +110,12 @@ class Exchange:
             leaving.cancel()
 
     async def reply(self, fields: dict[str, Any]) -> Response:
-        numbers = sum(array.size for array in _arrays(fields))
-        encode, size = (to_json, JSON_BYTES_A_NUMBER) if self.reply_media == JSON else (_to_npy, 8)
+        numbers = sum(array.size for array in arrays(fields))
+        encode, size = (to_json, JSON_BYTES_A_NUMBER) if self.reply_media == JSON else (to_npy, 8)
         content = await self.scheduler.convert(numbers * size, encode, fields)
+        if len(content) > CHUNK_BYTES:
+            seconds = self.settings.max_transfer_seconds
+            return LargeReply(content, self.reply_media, self.held.pop_all(), seconds)
         return Response(content, media_type=self.reply_media)
 
 
@@ -137,51 +138,3 @@ def endpoint(
             return refused(Refusal(413 if isinstance(error, TooLarge) else 422, str(error)))
 
     return respond
-
-
-def _accepted(header: str) -> str:
-    """The reply's media type: the one with the higher weight, the more specific on a tie."""
-    if header in (JSON, NPY):
-        return header
-    offers = []
-    for order, offer in enumerate(header.lower().replace(" ", "").split(",")):
-        media, _, weight = offer.partition(";q=")
-        media = media.partition(";")[0]
-        with contextlib.suppress(ValueError):
-            if media in (JSON, NPY, "*/*", "application/*") and float(weight or 1) > 0:
-                offers.append((float(weight or 1), "*" not in media, -order, media))
-    if not offers:
-        raise Refusal(406, f"Accept must allow {JSON} or {NPY}.")
-    return NPY if max(offers)[-1] == NPY else JSON
-
-
-def _arrays(fields: dict[str, Any]) -> Iterator[np.ndarray]:
-    for value in fields.values():
-        if isinstance(value, np.ndarray):
-            yield value
-        elif isinstance(value, dict):
-            yield from _arrays(value)
-
-
-def _record(fields: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """The dtype that holds those arrays, in that order."""
-    return [
-        (name, _record(value)) if isinstance(value, dict) else (name, value.dtype, value.shape)
-        for name, value in fields.items()
-        if any(True for _ in _arrays({name: value}))
-    ]
-
-
-def _to_npy(fields: dict[str, Any]) -> bytes:
-    """A lone array as it is; several as the fields of one record. Text is left out."""
-    first, *others = parts = [np.asarray(array, order="C") for array in _arrays(fields)]
-    layout = (np.dtype(_record(fields)), ()) if others else (first.dtype, first.shape)
-    return b"".join([_npy_header(*layout), *(part.data for part in parts if part.size)])
-
-
-@functools.lru_cache(1024)
-def _npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
-    file = io.BytesIO()
-    header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    npy.write_array_header_1_0(file, header)
-    return file.getvalue()

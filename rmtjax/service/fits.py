@@ -12,7 +12,8 @@ from rmtjax.io import Table, read_table
 from rmtjax.io.fitting import fit_fields, fit_table, table_fields
 from rmtjax.io.table import BYTES_PER_CELL
 from rmtjax.plot.canvas import picture
-from rmtjax.service.exchange import CSV, JSON, NPY, Exchange
+from rmtjax.service.exchange import Exchange
+from rmtjax.service.replies import CSV, JSON, NPY
 from rmtjax.service.scheduler import lane_for
 
 # Choosing the noise model solves the eigenproblem several times.

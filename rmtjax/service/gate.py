@@ -51,7 +51,7 @@ class Gate:
     def __init__(
         self, app: ASGIApp, posts: dict[str, Endpoint], settings: Settings, metrics: Metrics
     ) -> None:
-        self.app, self.posts = app, posts
+        self.app, self.posts, self.loopback = app, posts, is_loopback(settings.host)
         self.token = settings.token and settings.token.get_secret_value().strip().encode()
         self.seconds = functools.cache(metrics.seconds.labels)
 
@@ -86,8 +86,8 @@ class Gate:
             known = hmac.compare_digest(token.strip(), self.token) and scheme.lower() == b"bearer"
             if not known and scope["path"] not in OPEN_PATHS:
                 return Refusal(401, "Send the service's token as 'Authorization: Bearer TOKEN'.")
-            if known or not is_loopback(scope["server"][0]):
-                return None
+        if not self.loopback:
+            return None
         host = headers.get(b"host", b"")
         if not _is_local(host):
             return Refusal(403, "The Host header must name this machine, as localhost does.")

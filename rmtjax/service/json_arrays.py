@@ -11,7 +11,7 @@ import simdjson
 from rmtjax.service.settings import Refusal, Settings
 
 MOST_OPTIONS = 32
-MOST_ITEMS_IN_AN_OPTION = 2**16
+MOST_BYTES_IN_AN_OPTION = 2**22
 NOT_NUMBERS = {str: "text", bool: "true or false"}
 
 
@@ -40,9 +40,9 @@ def read_json(body: bytes, key: str | None, settings: Settings) -> tuple[Any, di
 def _option(name: str, value: Any) -> Any:
     if not isinstance(value, simdjson.Array | simdjson.Object):
         return value
-    if len(value) > MOST_ITEMS_IN_AN_OPTION or len(value.mini) > 32 * MOST_ITEMS_IN_AN_OPTION:
-        raise Refusal(422, f"{name!r} is too long for an option.")
-    return orjson.loads(value.mini)
+    if len(text := value.mini) > MOST_BYTES_IN_AN_OPTION:
+        raise Refusal(422, f"{name!r} is longer than the 4 MiB that an option may take.")
+    return orjson.loads(text)
 
 
 def _array(nested: Any, name: str, brackets: int, settings: Settings) -> np.ndarray:

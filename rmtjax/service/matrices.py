@@ -11,7 +11,8 @@ from pydantic import BaseModel
 from rmtjax.linalg import eigh, eigvalsh
 from rmtjax.linalg.eigen import solver_dtype
 from rmtjax.linalg.hermitian import as_square, raise_if_unsound
-from rmtjax.service.exchange import JSON, NPY, Exchange
+from rmtjax.service.exchange import Exchange
+from rmtjax.service.replies import JSON, NPY
 from rmtjax.service.scheduler import AT_ONCE, SMALL_BYTES, TIERS, Solver
 
 OPERATIONS_A_PIECE = 3e10

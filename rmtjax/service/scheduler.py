@@ -56,10 +56,9 @@ class Scheduler:
             self.queued[lane] -= 1
 
     @contextlib.contextmanager
-    def room(self, size: int) -> Iterator[None]:
-        """Reserve memory. A request that is alone is always let in."""
-        size *= size > SMALL_BYTES
-        if size and self.held:
+    def room(self, size: int, own: int) -> Iterator[None]:
+        """Reserve memory for a request that holds `own` already. One that is alone is let in."""
+        if self.held > own:
             self.settings.limit("held_bytes", self.held + size, "The memory in use", 429)
         self.held += size
         try:

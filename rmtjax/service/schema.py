@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rmtjax.service.exchange import CSV, JSON, NPY
+from rmtjax.service.replies import CSV, JSON, NPY
 
 REFUSALS = {
     400: "The body is not valid JSON.",

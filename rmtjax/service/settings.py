@@ -21,6 +21,7 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="RMTJAX_", env_ignore_empty=True, frozen=True)
 
+    host: str = "127.0.0.1"  # always given by the command
     token: SecretStr | None = None
     max_body_bytes: PositiveInt = 2**28
     max_text_bytes: PositiveInt = 2**26
@@ -32,7 +33,7 @@ class Settings(BaseSettings):
     max_work: PositiveFloat = 1e12
     max_queue: PositiveInt = 256
     max_held_bytes: PositiveInt = 2**31
-    max_upload_seconds: PositiveFloat = 120
+    max_transfer_seconds: PositiveFloat = 120
 
     def limit(self, name: str, value: float, what: str, status: int = 422) -> None:
         """Refuse a `value` above the limit `max_<name>`."""
@@ -42,11 +43,11 @@ class Settings(BaseSettings):
                 status, f"{what} is {shown[0]}, above RMTJAX_MAX_{name.upper()} = {shown[1]}."
             )
 
-    def check_address(self, host: str) -> None:
-        if self.token is None and not is_loopback(host):
+    def check_address(self) -> None:
+        if self.token is None and not is_loopback(self.host):
             raise ValueError(
-                f"Listening on {host!r} needs a bearer token. Set RMTJAX_TOKEN, for example to "
-                "the output of `openssl rand -hex 32`."
+                f"Listening on {self.host!r} needs a bearer token. Set RMTJAX_TOKEN, for example "
+                "to the output of `openssl rand -hex 32`."
             )
         if self.token is not None and len(self.token.get_secret_value().strip()) < SHORTEST_TOKEN:
             raise ValueError(f"RMTJAX_TOKEN needs at least {SHORTEST_TOKEN} characters.")

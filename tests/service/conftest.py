@@ -41,7 +41,7 @@ def strict(token):
         "NUMBERS": 15_000,
         "WORK": 1e6,
         "HELD_BYTES": 2**20,
-        "UPLOAD_SECONDS": 2,
+        "TRANSFER_SECONDS": 2,
     }
     environment = {f"RMTJAX_MAX_{name}": str(value) for name, value in limits.items()}
     with serving(RMTJAX_TOKEN=token, **environment) as client:

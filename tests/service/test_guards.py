@@ -1,4 +1,5 @@
 import contextlib
+import re
 import signal
 import socket
 import time
@@ -27,10 +28,10 @@ def upload(port, length, token=""):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "example.org", ""])
 def test_any_address_but_loopback_needs_a_token(host, token):
     with pytest.raises(ValueError, match="RMTJAX_TOKEN"):
-        Settings(token=None).check_address(host)
+        Settings(host=host, token=None).check_address()
     with pytest.raises(ValueError, match="at least 16"):
-        Settings(token="short").check_address(host)
-    Settings(token=token).check_address(host)
+        Settings(host=host, token="short").check_address()
+    Settings(host=host, token=token).check_address()
     assert token not in repr(Settings(token=token))
 
 
@@ -99,6 +100,17 @@ def test_a_stalled_upload_holds_up_only_large_ones_and_is_timed_out(strict, toke
         assert strict.post("/v1/eigvalsh", json=ONE).status_code == 200
         assert stalled.recv(4096).startswith(b"HTTP/1.1 408")
     assert "rmtjax_held_bytes 0.0" in strict.get("/metrics").text
+
+
+def test_a_reply_that_is_not_read_counts_as_memory_in_use_until_its_caller_leaves(client):
+    def held():
+        return float(re.search(r"^rmtjax_held_bytes (.*)", client.get("/metrics").text, re.M)[1])
+
+    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60) as link:
+        link.sendall(message("/v1/eigh", npy(np.ones((2**20, 2, 2), "i1")), NPY))
+        assert link.recv(12) == b"HTTP/1.1 200"
+        assert held() > 2**25
+    assert any(time.sleep(0.05) or not held() for _ in range(600))
 
 
 def test_metrics_count_requests_and_hold_no_text_of_a_caller(client):
