@@ -3,20 +3,22 @@
 from typing import Any
 
 from rmtjax._arrays import Array
-from rmtjax.estimators._principal import centred, shrunk
+from rmtjax.estimators._principal import centred, principal, shrunk, signal_in
 from rmtjax.estimators._stacks import held
 from rmtjax.inference._members import dot, inverse, iterate, may, namespace, squared
 
-MOST_ROUNDS = 50
+MOST_ROUNDS = 100
 TOLERANCE = 1e-3  # of a filled entry's root mean square change, over its column's deviation
 ALPHA = 0.01
+PATIENCE = 0.7  # each round admits eigenvalues this much smaller
 
 
-def completed(tables: Array, center: bool) -> tuple[Array, Array]:
+def completed(tables: Array, center: bool, *, white: bool = False) -> tuple[Array, Array]:
     """Tables with no NaN, and which members are sound. The others are given harmless numbers.
 
     A gap gets the value that the significant components predict. It lacks its noise, so the noise
     of the column's other entries is scaled up to match. The predictions have no derivative.
+    Unless the noise is `white`, they come from standardised columns.
     """
     xp, (members, n, p) = namespace(tables), tables.shape
     flat = tables.reshape(members, n * p)
@@ -29,7 +31,7 @@ def completed(tables: Array, center: bool) -> tuple[Array, Array]:
     seen |= ~sound[:, None, None]
     known = xp.where(sound[:, None, None], known, xp.eye(n, p, dtype=tables.dtype))
     share = seen.mean(1, keepdims=True, dtype=tables.real.dtype)
-    predicted = _predictions(held(known), seen, share, center)
+    predicted = _predictions(held(known), seen, share, center, white)
     return xp.where(share < 1, _joined(known, seen, share, predicted), known), sound
 
 
@@ -37,18 +39,23 @@ def _joined(known: Array, seen: Array, share: Array, predicted: Array) -> Array:
     return predicted + seen * (known - predicted) * share**-0.5
 
 
-def _predictions(known: Array, seen: Array, share: Array, center: bool) -> Array:
+def _predictions(known: Array, seen: Array, share: Array, center: bool, white: bool) -> Array:
     xp, n = namespace(known), known.shape[1]
     origin = xp.take_along_axis(known, seen.argmax(1)[:, None], 1) * center
     mean = origin + (seen * (known - origin)).mean(1, keepdims=True) / share * center
-    scale = (squared(seen * (known - mean)).mean(1, keepdims=True) / share) ** 0.5
+    variance = squared(seen * (known - mean)).mean(1, keepdims=True) / share
+    scale = (variance.mean(2, keepdims=True) if white else variance) ** 0.5
 
     def step(state: Any, fixed: Any) -> Any:
         (old, _, rounds), (standard, seen, share) = state, fixed
         rows, shift = centred(_joined(standard, seen, share, old), center)
-        new = shrunk(rows, n - center, ALPHA)[0] + shift
+        squares, vectors = principal(rows)
+        signal = signal_in(rows, squares, n - center, ALPHA)
+        # Until a strong component is filled in, its gaps pass for weaker ones. So those wait.
+        waiting = signal.shares * (squares < squares[:, :1] * PATIENCE ** (rounds[:, None] + 1))
+        new = shrunk(rows, vectors, signal._replace(shares=signal.shares - waiting)) + shift
         change = (~seen * squared(new - old)).sum((1, 2)) / ((1 - share).sum((1, 2)) * n)
-        return new, change > TOLERANCE**2, rounds + 1
+        return new, (change > TOLERANCE**2) | waiting.any(1), rounds + 1
 
     start = xp.zeros_like(known), (share < 1).any((1, 2)), xp.zeros(len(known), int)
     fixed = seen * (known - mean) * inverse(scale), seen, share

@@ -87,7 +87,7 @@ def varying_columns(rows: Array) -> Array:
 
 
 def signal_in(
-    squares: Array, dof: int, p: Array, beta: int, alpha: float, rank: int | None = None
+    rows: Array, squares: Array, dof: int, alpha: float, rank: int | None = None
 ) -> Signal:
     """The fit's rank and noise level from squared singular values, and the optimal shrinker.
 
@@ -96,7 +96,7 @@ def signal_in(
     """
     xp, size = namespace(squares), squares.shape[1]
     unit = xp.where(squares[:, :1] > 0, held(squares[:, :1]), 1)
-    values, p = squares / unit, xp.maximum(p, 1)
+    values, p, beta = squares / unit, xp.maximum(varying_columns(rows), 1), beta_of(rows)
     dofs = xp.full_like(p, dof)
     if rank is None:
         ranks = _significant(held(values), dofs, p, beta, alpha)
@@ -129,11 +129,9 @@ def _critical_shares(dof: float, p: float, size: int, beta: int, alpha: float) -
     return np.pad(critical, (0, size - len(taken)), constant_values=2)
 
 
-def shrunk(rows: Array, dof: int, alpha: float, rank: int | None = None) -> tuple[Array, Signal]:
+def shrunk(rows: Array, vectors: Array, signal: Signal) -> Array:
     """The best estimate of the signal in rows of signal plus white noise."""
-    squares, vectors = principal(rows)
-    signal = signal_in(squares, dof, varying_columns(rows), beta_of(rows), alpha, rank)
-    width = int(signal.rank.max(initial=0)) if isinstance(rows, np.ndarray) else squares.shape[1]
+    width = int(signal.rank.max(initial=0)) if isinstance(rows, np.ndarray) else vectors.shape[2]
     vectors = namespace(rows).array(vectors[..., :width])  # contiguous, for BLAS
     weighted = vectors.conj() * signal.shares[:, None, :width]
-    return matmul(matmul(rows, weighted), vectors.mT), signal
+    return matmul(matmul(rows, weighted), vectors.mT)

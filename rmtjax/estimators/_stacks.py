@@ -105,7 +105,9 @@ def finished(table: Array, result: Any, **axes: int) -> Any:
     }
     cut["rank"] = result.rank if is_jax(result) else rank
     return (
-        result._replace(**cut) if isinstance(result, tuple) else dataclasses.replace(result, **cut)
+        result._replace(**cut)
+        if hasattr(result, "_replace")
+        else dataclasses.replace(result, **cut)
     )
 
 
@@ -125,7 +127,7 @@ def raise_for_table(table: Array) -> None:
     table = np.asarray(table)
     for row, column in np.argwhere(np.isinf(table))[:1]:
         raise ValueError(
-            f"X[{row}, {column}] is {table[row, column]}: entries must be finite, or NaN if missing."
+            f"X[{row}, {column}] is {table[row, column]}: entries must be finite or NaN."
         )
     for column in np.flatnonzero(np.isnan(table).all(0))[:1]:
         raise ValueError(f"Column {column} of X has no values. Drop it.")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rmtjax._arrays import Array, ArrayLike
 from rmtjax.estimators._missing import completed
-from rmtjax.estimators._principal import centred, shrunk
+from rmtjax.estimators._principal import centred, principal, shrunk, signal_in
 from rmtjax.estimators._stacks import (
     as_data,
     checked_choices,
@@ -50,8 +50,10 @@ def denoise(
 
 
 def _denoise(tables: Array, *, rank: int | None, alpha: float, center: bool) -> Denoised:
-    tables, sound = completed(tables, center)
+    tables, sound = completed(tables, center, white=True)
     rows, mean = centred(tables, center)
-    fitted, signal = shrunk(rows, tables.shape[1] - center, alpha, rank)
+    squares, vectors = principal(rows)
+    signal = signal_in(rows, squares, tables.shape[1] - center, alpha, rank)
+    fitted = shrunk(rows, vectors, signal)
     fitted += mean
     return spoiled(Denoised(fitted, signal.rank, signal.noise_variance), sound)

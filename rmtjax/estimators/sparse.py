@@ -27,7 +27,7 @@ from rmtjax.estimators._stacks import (
     spoiled,
 )
 from rmtjax.estimators._support import find_support
-from rmtjax.inference._members import dot, inverse, matmul, namespace, resized, squared
+from rmtjax.inference._members import dot, inverse, matmul, may, namespace, resized, squared
 from rmtjax.inference.eigenvectors import least_squares
 from rmtjax.inference.rank import share_pvalues
 from rmtjax.inference.spikes import unbiased
@@ -112,13 +112,13 @@ def _as_basis(basis: ArrayLike, table: Array) -> Array:
 def _sparse_pca(
     tables: Array, basis: Array, *, center: bool, size: int, alpha: float | None
 ) -> SparseComponents:
-    tables, sound = completed(tables, center)
+    tables, sound = completed(tables, center, white=True)
     xp, dof, (rows, mean) = namespace(tables), tables.shape[1] - center, centred(tables, center)
     if basis is not None:
         basis = xp.asarray(basis, rows.dtype)
         rows = matmul(rows, basis.conj().T)
     squares, p = principal(rows, vectors=False)[0], varying_columns(rows)
-    variance = signal_in(squares, dof, p, beta_of(rows), alpha or 0.01).noise_variance
+    variance = signal_in(rows, squares, dof, alpha or 0.01).noise_variance
     sound &= squares[:, 0] > 0
     # Data with no noise still needs a unit.
     unit = xp.where(sound, xp.maximum(variance, xp.finfo(p.dtype).eps * squares[:, 0] / dof), 1)
@@ -144,13 +144,15 @@ def _next_component(rows: Array, alive: Array, dof: Array, p: Array, alpha: floa
     """The rows with it regressed out; and whether it is real, its vector and its spike."""
     xp, scaled = namespace(rows), rows * dof[:, None, None] ** -0.5
     top, dense = _leading(held(scaled))
-    support = find_support(held(scaled), dof, dense)
+    support = find_support(held(scaled), dof, p, dense)
     if alpha is not None:
         share = top * inverse(squared(held(scaled)).sum((1, 2)))
         is_sparse = support.evidence > -math.log(alpha)
         is_dense = (share_pvalues(share, dof, p, beta_of(rows)) < alpha) & (top > 1)
         alive = alive & (is_sparse | is_dense)
         support = support._replace(beats_dense=support.beats_dense | ~is_dense)
+        if not may(alive):
+            return (rows, alive), (alive, xp.zeros_like(dense), top)
     mask = xp.where(support.beats_dense[:, None], support.mask, True)
     value, vector = _leading(scaled * mask[:, None])
     vector = vector * (mask & alive[:, None])
@@ -179,7 +181,7 @@ def _while_any(step: Any, state: tuple[Array, Array], size: int) -> Any:
         return [
             part.swapaxes(0, 1) for part in jax.lax.scan(jax.checkpoint(maybe), state, taken)[1]
         ]
-    results = []
+    results: list[Any] = []
     while len(results) < size and state[1].any():
         state, result = step(state, len(results))
         results.append(result)

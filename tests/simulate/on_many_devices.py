@@ -93,6 +93,6 @@ if __name__ == "__main__":
     for axis_type in [AxisType.Auto, AxisType.Explicit][: 1 + alone]:
         mesh = jax.make_mesh((4,), ("batch",), axis_types=(axis_type,))
         check_stacks(
-            mesh, with_fit=alone and axis_type == AxisType.Auto and hasattr(rj, "fit_spikes")
+            mesh, with_fit=alone and axis_type == AxisType.Auto
         )
         check_rows(mesh)

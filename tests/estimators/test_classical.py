@@ -1,0 +1,107 @@
+"""Factor analysis, scaling and discriminants: scikit-learn's answers, and the right dimension."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist, squareform
+from sklearn.decomposition import PCA, FactorAnalysis
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+import rmtjax as rj
+
+
+def assert_same_but_for_signs(found, expected, **tolerance):
+    np.testing.assert_allclose(found * np.sign((found * expected).sum(0)), expected, **tolerance)
+
+
+def with_factors(rng, rank, *shape):
+    factors = rng.standard_normal((*shape[:-1], rank)) @ rng.standard_normal((rank, shape[-1]))
+    return factors + rng.standard_normal(shape) * np.linspace(0.5, 3, shape[-1])
+
+
+@pytest.mark.parametrize(("n", "p"), [(300, 10), (20, 90)])
+def test_factor_analysis_agrees_with_scikit_learn(rng, n, p):
+    X = with_factors(rng, 2, n, p) + 5
+    found = rj.factor_analysis(X, rank=2)
+    peer = FactorAnalysis(2, tol=1e-8, max_iter=3000, svd_method="lapack").fit(X)
+    ratio = n / (n - 1)  # it divides by n
+    assert found.converged
+    np.testing.assert_allclose(found.noise_variance, peer.noise_variance_ * ratio, rtol=1e-3)
+    assert_same_but_for_signs(found.components.T, peer.components_.T * ratio**0.5, atol=1e-3)
+    assert_same_but_for_signs(found.transform(X), peer.transform(X) / ratio**0.5, atol=1e-3)
+
+
+@pytest.mark.parametrize("rank", [0, 3])
+def test_factor_analysis_counts_factors_over_unequal_noise(rng, rank):
+    assert np.mean(rj.factor_analysis(with_factors(rng, rank, 60, 300, 20)).rank == rank) > 0.95
+
+
+def test_factor_analysis_settles_when_a_column_has_no_noise(rng):
+    factor = rng.standard_normal((200, 1))
+    X = factor + rng.standard_normal((200, 5)) * [0, 1, 1, 1, 1]
+    found = rj.factor_analysis(np.c_[X, 2 * factor], rank=1)
+    assert found.converged
+    np.testing.assert_allclose(found.noise_variance, [0, 1, 1, 1, 1, 0], atol=0.3)
+
+
+def test_mds_of_euclidean_distances_is_pca(rng):
+    X = rng.standard_normal((50, 20)) * ([6, 4] + [1] * 18)
+    found = rj.mds(pdist(X))
+    assert found.rank == 2
+    assert_same_but_for_signs(found.coordinates, PCA(2).fit_transform(X), atol=1e-9)
+    np.testing.assert_allclose(pdist(rj.mds(pdist(X), rank=20).coordinates), pdist(X))
+
+
+def test_mds_picks_its_dimension_under_each_kind_of_noise(rng):
+    exact = pdist(rng.standard_normal((60, 3)))
+    assert rj.mds(exact).rank == 3
+    assert rj.mds(exact + rng.normal(0, 0.05, exact.shape)).rank == 3
+    wide = rng.standard_normal((40, 500))
+    assert rj.mds(pdist(wide)).rank == 0
+    assert rj.mds(pdist(wide * np.r_[8, np.ones(499)])).rank == 1
+    assert rj.mds(np.zeros((12, 12))).rank == 0
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        ([[0, 1], [2, 0]], "symmetric"),
+        ([[1, 0.5], [0.5, 1]], "diagonal"),
+        (squareform([-1]), "negative"),
+    ],
+)
+def test_mds_refuses_what_are_no_distances(matrix, message):
+    with pytest.raises(ValueError, match=message):
+        rj.mds(matrix)
+
+
+def test_discriminants_agree_with_scikit_learn(rng):
+    codes = rng.choice(4, 200, p=[0.1, 0.2, 0.3, 0.4])
+    X = rng.standard_normal((200, 6)) + rng.standard_normal((4, 6))[codes]
+    labels = np.array(["d", "a", "c", "b"])[codes]
+    found = rj.discriminant_analysis(np.c_[X, X.sum(1)], list(labels), rank=3)
+    peer = LinearDiscriminantAnalysis().fit(X, labels)
+    scores, expected = found.transform(np.c_[X, X.sum(1)]), peer.transform(X)
+    within = expected - np.array([expected[codes == k].mean(0) for k in range(4)])[codes]
+    assert_same_but_for_signs(scores, expected / within.std(0, ddof=4), atol=1e-9)
+    assert np.mean(found.predict(np.c_[X, X.sum(1)]) == peer.predict(X)) > 0.99
+    np.testing.assert_allclose(found.roots, rj.manova(X, labels).roots)
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_discriminants_count_their_directions(rng, rank):
+    groups = np.arange(60) % 6
+    X = rng.standard_normal((300, 60, 5)) + 3 * np.eye(6, 5)[groups] * (groups < rank)[:, None]
+    assert 0.91 < np.mean(rj.discriminant_analysis(X, groups, alpha=0.05).rank == rank) < 0.99
+
+
+@pytest.mark.parametrize(
+    ("shape", "groups", "message"),
+    [
+        ((6, 9), [0, 1] * 3, "singular"),
+        ((6, 2), [0] * 6, "at most 0"),
+        ((6, 2), [0, 1], "same rows"),
+    ],
+)
+def test_discriminants_refuse_impossible_designs(rng, shape, groups, message):
+    with pytest.raises(ValueError, match=message):
+        rj.discriminant_analysis(rng.standard_normal(shape), groups)

@@ -1,0 +1,115 @@
+"""What all estimators promise: stacks, bad input, scale, and JAX's transformations."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rmtjax as rj
+from rmtjax.estimators import _stacks
+from tests.lowering import assert_lowers_for_accelerators
+
+GROUPS = np.arange(40) % 3
+
+
+def distances(X):
+    squares = ((X[..., None, :] - X[..., None, :, :]) ** 2).sum(-1)
+    identity = np.eye(X.shape[-2], dtype=X.dtype)
+    return (squares + identity) ** 0.5 * (1 - identity)
+
+
+def leading(components):
+    return components[..., :1, :]
+
+
+# For each, one array that it returns, and the power of the data's scale in it.
+ESTIMATES = {
+    "shrink_covariance": (rj.shrink_covariance, 2),
+    "denoise": (lambda X: rj.denoise(X).signal, 1),
+    "sparse_pca": (lambda X: leading(rj.sparse_pca(X, max_rank=2).components), 0),
+    "factor_analysis": (lambda X: leading(rj.factor_analysis(X, max_rank=2).components), 1),
+    "mds": (lambda X: rj.mds(distances(X), max_rank=2).coordinates[..., :1], 1),
+    "discriminants": (lambda X: rj.discriminant_analysis(X, GROUPS, rank=1).components, -1),
+}
+every = pytest.mark.parametrize("name", ESTIMATES)
+
+
+def tables(count, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((count, 40, 12))
+    X[..., :4] += 2 * (rng.standard_normal((count, 40, 1)) + GROUPS[:, None])
+    return X
+
+
+@every
+def test_a_stack_is_its_members_and_a_bad_one_is_alone_in_failing(monkeypatch, name):
+    monkeypatch.setattr(_stacks, "PIECE_ENTRIES", 1000)
+    estimate, X = ESTIMATES[name][0], tables(6)
+    X[1, 3, 3] = np.inf
+    with np.errstate(invalid="ignore"):
+        found = estimate(X.reshape(2, 3, 40, 12))
+        with pytest.raises(ValueError, match="finite"):
+            estimate(X[1])
+    assert np.isnan(found[0, 1]).all()
+    np.testing.assert_allclose(found[0, 0], estimate(X[0]), atol=1e-7)
+    np.testing.assert_allclose(found[1, 2], estimate(X[5]), atol=1e-7)
+    assert estimate(X[:0]).shape == (0, *found.shape[2:])
+
+
+@every
+@given(seed=st.integers(0, 999), scale=st.sampled_from([1e-60, 1e-8, 3.0, 1e8, 1e60]))
+def test_units_do_not_matter(name, seed, scale):
+    (estimate, power), (X,) = ESTIMATES[name], tables(1, seed)
+    np.testing.assert_allclose(estimate(X * scale) / scale**power, estimate(X), atol=1e-6)
+
+
+@every
+def test_float32_under_jit_vmap_and_grad_matches_differences_on_the_host(rng, name):
+    estimate, X = ESTIMATES[name][0], tables(2)
+    weights, step = rng.standard_normal(estimate(X[0]).shape), rng.standard_normal(X.shape) * 1e-4
+
+    def loss(X):
+        return (weights * estimate(X)).sum((-2, -1))
+
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(loss)))(jnp.asarray(X))
+    assert values.dtype == np.float32
+    np.testing.assert_allclose(values, loss(X), rtol=2e-3, atol=2e-3)
+    differences = (loss(X + step) - loss(X - step)) / 2
+    size = 1e-4 * np.linalg.norm(slopes)
+    np.testing.assert_allclose((slopes * step).sum((1, 2)), differences, atol=5e-3 * size)
+    assert_lowers_for_accelerators(estimate, jnp.asarray(X[0]))
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATES if name != "mds"])
+def test_a_few_missing_values_change_little(rng, name):
+    estimate, (X,) = ESTIMATES[name][0], tables(1)
+    gappy = np.where(rng.random(X.shape) < 0.03, np.nan, X)
+    assert np.linalg.norm(estimate(gappy) - estimate(X)) < 0.25 * np.linalg.norm(estimate(X))
+    gappy[:, 5] = np.nan
+    with pytest.raises(ValueError, match="Column 5"):
+        estimate(gappy)
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATES if name != "shrink_covariance"])
+def test_constant_columns_change_nothing(name):
+    estimate, (X,) = ESTIMATES[name][0], tables(1)
+    found = estimate(np.c_[X, np.full((40, 3), 0.1)])
+    np.testing.assert_allclose(found[:, :12], estimate(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATES if name != "mds"])
+def test_complex_data_turned_by_a_phase_gives_the_same(name):
+    estimate, X = ESTIMATES[name][0], tables(1)[0] + 1j * tables(1, seed=1)[0]
+    np.testing.assert_allclose(abs(estimate(X * np.exp(0.7j))), abs(estimate(X)), atol=1e-6)
+
+
+@pytest.mark.parametrize("estimator", [rj.shrink_covariance, rj.sparse_pca, rj.factor_analysis])
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [(np.ones(5), "rows of samples"), (np.ones((1, 5)), "two rows"), (np.ones((9, 5)), "constant")],
+)
+def test_unusable_tables_name_their_fault(estimator, X, message):
+    with pytest.raises(ValueError, match=message):
+        estimator(X)

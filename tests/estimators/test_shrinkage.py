@@ -1,0 +1,112 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rmtjax as rj
+from benchmarks.shrinkage import ESTIMATORS, gains, populations
+
+STANDARD = populations(200)["1, 3, 10"]
+
+
+def error(estimate, truth):
+    return (abs(estimate - truth) ** 2).sum()
+
+
+def oracle(S, truth):
+    U = np.linalg.eigh(S)[1]
+    return U * np.einsum("ij,ik,kj->j", U.conj(), truth, U, optimize=True).real @ U.conj().T
+
+
+@pytest.mark.parametrize("n", [2000, 400, 200, 100])
+def test_reaches_the_oracles_gain_and_keeps_up_with_ledoit_wolf(n):
+    assert gains([rj.shrink_covariance], n, STANDARD, 4) > 97
+    ours, linear = gains(ESTIMATORS.values(), n, np.ones(200), 2)
+    assert ours > linear - 1
+
+
+def test_heavy_tailed_rows_are_seen():
+    assert gains([rj.shrink_covariance], 400, STANDARD, 4, tail_dof=5) > 97
+
+
+def test_weights_may_leave_fewer_effective_rows_than_columns(rng):
+    X, truth = rng.standard_normal((1000, 200)) * STANDARD**0.5, np.diag(STANDARD)
+    weights = np.exp(-np.arange(1000) / 60)
+    S = np.cov(X.T, aweights=weights)
+    best = error(oracle(S, truth), truth)
+    excess = error(rj.shrink_covariance(X, weights=weights), truth) - best
+    assert excess < 0.03 * (error(S, truth) - best)
+
+
+def test_rows_with_no_weight_are_as_if_absent(rng):
+    X, weights = rng.standard_normal((60, 8)), np.r_[np.zeros(20), rng.random(40)]
+    X[:20] *= 100
+    expected = rj.shrink_covariance(X[20:], weights=weights[20:])
+    np.testing.assert_allclose(rj.shrink_covariance(X, weights=7 * weights), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [30, 200])
+def test_a_covariance_with_its_dof_gives_what_its_data_gives(rng, n):
+    X = rng.standard_normal((n, 50, 2)) @ [1, 1j] * np.linspace(1, 3, 50)
+    found = rj.shrink_covariance(np.cov(X.T), dof=n - 1)
+    np.testing.assert_allclose(found, rj.shrink_covariance(X), atol=1e-10)
+    truth = np.diag(2 * np.linspace(1, 3, 50) ** 2)
+    assert error(found, truth) < 1.1 * error(oracle(np.cov(X.T), truth), truth)
+
+
+@pytest.mark.parametrize("n", [400, 200, 100])
+def test_each_loss_wins_by_its_own_measure(rng, n):
+    X, truth = rng.standard_normal((n, 200)) * STANDARD**0.5, np.diag(STANDARD)
+    plain, precise = (rj.shrink_covariance(X, loss) for loss in ("frobenius", "precision"))
+    assert error(plain, truth) < error(precise, truth)
+    inverse = np.linalg.inv
+    assert error(inverse(precise), inverse(truth)) < error(inverse(plain), inverse(truth))
+
+
+def test_columns_in_very_different_units_keep_their_variances(rng):
+    scales = np.geomspace(1e-3, 1e2, 10)
+    found = rj.shrink_covariance(rng.standard_normal((2000, 10)) * scales)
+    np.testing.assert_allclose(found.diagonal(), scales**2, rtol=0.15)
+
+
+def test_missing_values_leave_variances_and_strong_correlations_unbiased(rng):
+    X = rng.standard_normal((3000, 20)) + rng.standard_normal((3000, 1))
+    found = rj.shrink_covariance(np.where(rng.random(X.shape) < 0.3, np.nan, X))
+    assert found.diagonal().mean() == pytest.approx(X.var(0).mean(), rel=0.03)
+    assert found.mean() == pytest.approx(np.cov(X.T).mean(), rel=0.05)
+
+
+@given(st.integers(2, 9), st.integers(1, 9), st.integers(1, 9), st.booleans(), st.booleans())
+def test_is_positive_definite_whatever_the_rank(n, p, rank, precision, center):
+    rng = np.random.default_rng([n, p, rank])
+    X = rng.standard_t(2, (n, rank)) @ rng.standard_normal((rank, p))
+    found = rj.shrink_covariance(X, "precision" if precision else "frobenius", center)
+    np.testing.assert_array_equal(found, found.T)
+    assert np.linalg.eigvalsh(found)[0] > 0
+    assert 0.01 < found.trace() / rj.covariance(X, center).trace() < 3
+
+
+def test_gradient_is_finite_with_more_columns_than_rows(rng):
+    def loss(X):
+        return jax.numpy.linalg.slogdet(rj.shrink_covariance(X, "precision"))[1]
+
+    X = rng.standard_normal((8, 20)).astype(np.float32)
+    # Scaling X by c adds 2 p log c.
+    np.testing.assert_allclose((jax.jit(jax.grad(loss))(X) * X).sum(), 40, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        (np.eye(3), {"loss": "stein"}, "loss must"),
+        (np.eye(3), {"weights": [1, -1, 1]}, "positive"),
+        (np.eye(3), {"weights": [1, 0, 0]}, "too few rows have weight"),
+        (np.ones((4, 3)), {"dof": 3}, "square"),
+        (np.diag([1, -1]), {"dof": 3}, "negative"),
+        (np.eye(5), {"dof": 2}, "Check dof"),
+    ],
+)
+def test_bad_input_names_its_cause(X, options, message):
+    with pytest.raises(ValueError, match=message):
+        rj.shrink_covariance(X, **options)

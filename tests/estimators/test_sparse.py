@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy import fft
+
+import rmtjax as rj
+from benchmarks.sparse_pca import SPARSE, overlap, pca, stack
+
+
+def test_finds_a_sparse_component_that_pca_misses():
+    X = stack(SPARSE, 100, 6, 20)
+    found = rj.sparse_pca(X, max_rank=2)
+    assert overlap(found.components, SPARSE) > 0.9 > 0.3 > overlap(pca(X), SPARSE)
+    assert np.median((found.components[:, 0] != 0).sum(1)) <= 12
+    assert found.spikes[:, 0].mean() == pytest.approx(6, abs=0.6)
+
+
+def test_dense_components_are_those_of_pca(rng):
+    signal = rng.standard_normal((60, 2)) * [0.8, 0.5] @ rng.standard_normal((2, 200))
+    X = signal + rng.standard_normal((60, 200))
+    expected = np.linalg.svd(X - X.mean(0))[2][:2]
+    np.testing.assert_allclose(abs(rj.sparse_pca(X).components @ expected.T), np.eye(2), atol=1e-8)
+
+
+def test_noise_gives_a_component_about_alpha_of_the_time(rng):
+    ranks = rj.sparse_pca(rng.standard_normal((400, 30, 40)), alpha=0.05).rank
+    assert 0.02 < np.mean(ranks > 0) < 0.09
+    assert rj.sparse_pca(rng.standard_normal((30, 40))).components.shape == (0, 40)
+
+
+def test_two_components_sparse_in_a_basis(rng):
+    basis = fft.dct(np.eye(256), norm="ortho", axis=0)
+    truth = np.array([basis[3:6].sum(0) / 3**0.5, basis[40:44].sum(0) / 2])
+    scores = rng.standard_normal((150, 2)) * [4, 2]
+    X = scores @ truth + rng.standard_normal((150, 256))
+    found = rj.sparse_pca(X, basis=basis)
+    assert np.all((found.components * truth).sum(1) ** 2 > 0.95)
+    assert np.count_nonzero(found.coefficients) < 14
+    np.testing.assert_allclose(found.coefficients @ basis, found.components, atol=1e-12)
+    rows = found.mean + scores[:3] @ found.components
+    rows[0, :100] = np.nan
+    np.testing.assert_allclose(found.transform(rows), scores[:3])
+    with pytest.raises(ValueError, match="orthonormal"):
+        rj.sparse_pca(X, basis=2 * basis)
