@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import jax
 import jaxlib
+import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
 
@@ -66,7 +67,7 @@ def _toolchain() -> tuple[str, ...]:
     return jaxlib.__version__, os.environ.get("XLA_FLAGS", ""), *processor
 
 
-def _executable(traced: jax.stages.Traced) -> jax.stages.Compiled:
+def _executable(traced: jax.stages.Traced, types: Any) -> jax.stages.Compiled:
     lowered = traced.lower()  # also registers the kernels that a stored program calls
     device = jax.local_devices(backend="cpu")[0]
     built = []
@@ -75,14 +76,14 @@ def _executable(traced: jax.stages.Traced) -> jax.stages.Compiled:
         built.append(lowered.compile())
         return serialize_executable.serialize(built[0])[0]
 
-    # The text leaves out unused arguments, whose types the executable checks all the same.
-    stored = remembered((lowered.as_text(), jax.tree.leaves(lowered.in_avals), *_toolchain()), build)
-    return (
-        built[0]
-        if built
-        else serialize_executable.deserialize_and_load(
-            stored, lowered.in_tree, lowered.out_tree, device.client, [device]
-        )
+    # The text leaves out unused arguments and, from jax 0.12, the values of large constants.
+    constants = [np.asarray(constant).tobytes() for constant in lowered._lowering.const_args]
+    digests = [hashlib.sha256(constant).digest() for constant in constants]
+    stored = remembered((lowered.as_text(), types, digests, *_toolchain()), build)
+    if built:
+        return built[0]
+    return serialize_executable.deserialize_and_load(
+        stored, lowered.in_tree, lowered.out_tree, device.client, [device]
     )
 
 
@@ -108,7 +109,7 @@ def compiled(function: Function) -> Function:
         # A function of its own, so that JAX's caches let go of the program when this one does.
         fresh = jax.jit(_with_options(function, options))
         shapes = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types]
-        return _executable(fresh.trace(*jax.tree.unflatten(structure, shapes)))
+        return _executable(fresh.trace(*jax.tree.unflatten(structure, shapes)), types)
 
     @functools.wraps(function)
     def call(*args: Any, **static: Any) -> Any:

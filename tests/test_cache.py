@@ -51,3 +51,11 @@ def test_the_cache_is_bounded(folder, monkeypatch):
 def test_programs_that_differ_only_in_an_unused_argument_are_kept_apart():
     second = _cache.compiled(lambda unused, x: 2 * x)
     assert [second(jnp.ones(size), 1.0) for size in (2, 3)] == [2, 2]
+
+
+def test_programs_that_differ_only_in_a_constant_are_kept_apart():
+    def total(x, *, level):
+        return (x * np.arange(level, level + 1000.0)).min()
+
+    found = [_cache.compiled(total)(jnp.ones(1000), level=level) for level in (1, 2, 1, 2)]
+    assert found == [1, 2, 1, 2]
