@@ -17,6 +17,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
+from scipy import sparse
 
 from rmtjax._arrays import Array
 from rmtjax.io.arrays import check_npy, npy_header, pick, read_npz, view_npy
@@ -88,6 +89,11 @@ def _read(
         return view_npy(content), notes
     if kind == "npz":
         return read_npz(io.BytesIO(content), options)
+    if kind == "mtx":
+        from scipy.io import mmread
+
+        matrix = mmread(io.BytesIO(content))
+        return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix, notes
     if kind in WORKBOOKS:
         return _read_workbook(content, options)
     return (_read_parquet if kind in ("parquet", "pq") else read_text)(content, options), notes

@@ -14,26 +14,45 @@ from rmtjax.linalg import Spectrum
 def fit_table(
     table: Table, eigenvalues: bool = False, p: int | None = None, **options: Any
 ) -> tuple[SpikeFit, Table]:
-    """The fit, and the table with a note if it was taken for a list of eigenvalues."""
-    shape = table.values.shape
-    is_list = len(shape) == 2 and 1 in shape and isinstance(table.values, np.ndarray)
-    if eigenvalues and not is_list:
-        raise ValueError(f"--eigenvalues needs one column or one row of numbers, not {shape}.")
-    if is_list and not eigenvalues:
-        steps = np.diff(table.values.real.astype(float).ravel())
-        if len(steps) < 2 or not ((steps <= 0).all() or (steps >= 0).all()):
+    """The fit of a file's numbers, and the table with a note if they are no samples."""
+    values = table.values
+    plain = values.ndim == 2 and isinstance(values, np.ndarray)
+    if plain and 1 in values.shape:
+        if not (eigenvalues or _is_sorted(values.real.ravel())):
             raise ValueError(
-                f"A fit needs several rows and columns of numbers, and this has {shape[0]} x "
-                f"{shape[1]}. If they are eigenvalues, pass --eigenvalues. "
+                f"A fit needs several rows and columns of numbers, and this has {len(values)} x "
+                f"{values.shape[1]}. If they are eigenvalues, pass --eigenvalues. "
                 + " ".join(table.report())
             )
-    if not is_list:
-        if p is not None:
-            raise ValueError("--p goes with a list of eigenvalues. A table shows its own.")
-        return fit_spikes(table.values, **options), table
-    spectrum = Spectrum(table.values.ravel(), dof=options.pop("dof", None), p=p)
-    note = f"Read {table.values.size:,} numbers as the eigenvalues of a covariance matrix."
-    return fit_spikes(spectrum, **options), replace(table, notes=[note])
+        spectrum = Spectrum(values.ravel(), dof=options.pop("dof", None), p=p)
+        note = f"Read {values.size:,} numbers as the eigenvalues of a covariance matrix."
+    elif eigenvalues or p is not None:
+        raise ValueError(
+            f"--eigenvalues and --p need one column or one row of numbers, not {values.shape}."
+        )
+    elif plain and _is_symmetric(values):
+        if (dof := options.pop("dof", None)) is None:
+            raise ValueError(
+                "This table is symmetric, as a covariance matrix is and samples are not. "
+                "Pass its --dof, the number of samples less 1."
+            )
+        spectrum = Spectrum.from_covariance(values, dof)
+        note = f"Read the symmetric table as the covariance matrix of {len(values):,} variables."
+    else:
+        return fit_spikes(values, **options), table
+    return fit_spikes(spectrum, **options), replace(table, notes=[*table.notes, note])
+
+
+def _is_sorted(values: np.ndarray) -> bool:
+    rising, falling = values[1:] > values[:-1], values[1:] < values[:-1]
+    return len(values) > 2 and not (rising.any() and falling.any())
+
+
+def _is_symmetric(values: np.ndarray) -> bool:
+    if not len(values) == values.shape[1] > 2:
+        return False
+    parts = (values[0], values[:, 0]), (values, values.T)  # a glance spares most tables the rest
+    return all(np.allclose(a, b.conj(), atol=0) for a, b in parts)
 
 
 def fit_fields(fit: SpikeFit) -> dict[str, Any]:

@@ -105,14 +105,19 @@ def _are_labels(values: np.ndarray) -> bool:
     """Is the first row a header of numbers, such as years, wavelengths or 0, 1, 2?"""
     named = ~np.isnan(values[0])
     labels, data = values[0, named], values[1:, named]
-    if len(data) < 2 or not np.isfinite(labels).all():
+    if len(data) < 2 or np.isinf(values[:2]).any():
         return False
-    if len(labels) >= ORDERED_LABELS:
-        return _in_order(labels) and not _in_order(data[0]) and not _in_order(data[1])
-    steps = np.diff(labels)
-    even = list(labels) == [0, 1] or (len(steps) > 1 and np.ptp(steps) == 0 and steps[0] >= 1)
+    if len(labels) >= ORDERED_LABELS and _in_order(labels):
+        return _is_even(labels) > _is_even(data[0]) or not any(map(_in_order, data[:2]))
+    even = list(labels) == [0, 1] or (
+        len(labels) > 2 and _is_even(labels) and labels[1] >= labels[0] + 1
+    )
     like_the_data = 2 * (data == labels).any(0).sum() >= len(labels)  # ratings can run 1, 2, 3
     return bool(even and (not like_the_data or not named[0]))
+
+
+def _is_even(row: np.ndarray) -> bool:
+    return np.allclose(np.diff(row), row[1] - row[0], atol=0)
 
 
 def _in_order(row: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from rmtjax.inference.fit import fit_spikes
 from rmtjax.inference.result import SpikeFit
 from rmtjax.io import Table, read_table
 from rmtjax.io.fitting import fit_fields, fit_table, table_fields
@@ -82,10 +83,13 @@ async def _read(exchange: Exchange, content: memoryview, options: dict[str, Any]
         )
 
 
-def _fit(table: Table, options: FitOptions, named: bool) -> dict[str, Any]:
+def _fit(table: Table, options: FitOptions, is_file: bool) -> dict[str, Any]:
     choices = options.model_dump(exclude={*CsvOptions.model_fields, "report"})
-    result, table = fit_table(table, **choices)
-    fields = fit_fields(result) | (table_fields(table) if named else {})
+    if is_file:
+        result, table = fit_table(table, **choices)
+    else:
+        result = fit_spikes(table.values, **choices)
+    fields = fit_fields(result) | (table_fields(table) if is_file else {})
     return fields | _report(result, table) if options.report else fields
 
 

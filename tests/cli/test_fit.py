@@ -74,6 +74,13 @@ def test_a_list_of_eigenvalues_is_fitted_as_a_spectrum(run, data):
     assert "effective dof" in run("fit sorted.eval")
 
 
+def test_a_covariance_matrix_is_never_fitted_as_samples(run, refusal, data):
+    pd.DataFrame(data).add_prefix("x").cov().to_csv("cov.csv")
+    assert "--dof" in refusal("fit cov.csv")
+    spikes = json.loads(run("fit cov.csv --dof 119 --json"))["spikes"]
+    np.testing.assert_allclose(spikes, rj.fit_spikes(data, noise="white").spikes)
+
+
 def test_a_stack_is_fitted_member_by_member(run, refusal, data):
     np.save("s.npy", [data, np.full_like(data, np.nan)])
     assert json.loads(run("fit s.npy --json"), parse_constant=pytest.fail)["rank"] == [2, -1]
@@ -98,7 +105,7 @@ def test_prices_are_refused_until_returns_are_taken(run, refusal, rng):
         ("fit t.csv --rank 99 --plot t.png", "too large"),
         ("fit t.csv --alpha 2", "alpha"),
         ("fit t.csv --noise pink", "pink"),
-        ("fit t.csv -p 20", "--p goes with"),
+        ("fit t.csv -p 20", "--p need one column"),
         ("fit t.csv --jsno", "--json"),
         ("fit", "Missing argument"),
         ("fti", "fti"),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.io import mmwrite
 
 from rmtjax.io import read_table
 from rmtjax.io.table import TooLarge
@@ -73,9 +74,10 @@ def test_npz_gives_the_largest_or_the_named_array(tmp_path):
         read_table(path, table="labels")
 
 
-def test_a_saved_sparse_matrix_stays_sparse(tmp_path):
-    sparse.save_npz(tmp_path / "t.npz", sparse.coo_array(np.eye(3, 4)))
-    table = read_table(tmp_path / "t.npz", transpose=True)
+@pytest.mark.parametrize(("name", "save"), [("t.npz", sparse.save_npz), ("t.mtx", mmwrite)])
+def test_a_saved_sparse_matrix_stays_sparse(tmp_path, name, save):
+    save(tmp_path / name, sparse.coo_array(np.eye(3, 4)))
+    table = read_table(tmp_path / name, transpose=True)
     np.testing.assert_array_equal(table.values.toarray(), np.eye(4, 3))
 
 

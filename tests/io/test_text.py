@@ -90,6 +90,12 @@ def test_wavelengths_are_a_header_but_ratings_in_order_are_data(rng):
     assert read("1,2,3\n2,2,3\n1,5,4\n4,2,1\n").values.shape == (4, 3)
 
 
+def test_years_are_a_header_above_series_that_rise_too(rng):
+    rows = np.vstack([np.arange(2000, 2012), rng.random((5, 12)).cumsum(1)])
+    assert len(read("\n".join(",".join(map(str, row)) for row in rows)).values) == 5
+    assert len(read("\n".join(",".join(map(str, row)) for row in rows[1:])).values) == 5
+
+
 def test_header_row_overrules_the_guess():
     assert read("7,3,5\n" + BODY, header_row=1).columns == ["7", "3", "5"]
     assert len(read("0,1,2\n" + BODY, header_row=0).values) == 5

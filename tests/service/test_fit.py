@@ -56,7 +56,7 @@ def test_a_failed_member_of_a_stack_is_null(client, data):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ({"data": [[1, 2]]}, "several rows"),
+        ({"data": [[1, 2]]}, "row"),
         ({"data": [[1, 1], [1, 1]]}, "constant"),
         ({"data": [[1, 2], [3, 5], [0, 1]], "rank": 9}, "too large"),
         ({"data": [[1, 2], [3, 5], [0, 1]], "noise": [1, 2, 3]}, "noise must be"),
