@@ -93,9 +93,26 @@ def _put(tree: State, index: np.ndarray, part: State) -> State:
 
 
 def iterate(
-    step: Callable[[State, Any], State], running: Callable[[State], Array], state: State, fixed: Any
+    step: Callable[[State, Any], State],
+    running: Callable[[State], Array],
+    state: State,
+    fixed: Any,
+    at_once: int | None = None,
 ) -> State:
-    """Apply `step(state, fixed)` to each member for as long as it is running."""
+    """Apply `step(state, fixed)` to each member for as long as it is running.
+
+    With `at_once`, JAX picks that many running members for each step, so that a few slow ones do
+    not cost as much as the whole stack.
+    """
+    if at_once and is_jax(state, fixed):
+
+        def serve(state: State) -> State:
+            index = jnp.argsort(~running(state))[:at_once]
+            part, its_own = take((state, fixed), index)
+            part = select(running(part), step(part, its_own), part)
+            return jax.tree.map(lambda a, b: a.at[index].set(b, unique_indices=True), state, part)
+
+        return jax.lax.while_loop(lambda state: running(state).any(), serve, state)
     if is_jax(state, fixed):
         return jax.lax.while_loop(
             lambda state: running(state).any(),
@@ -108,6 +125,11 @@ def iterate(
             return _put(state, index, iterate(step, running, *take((state, fixed), index)))
         state = step(state, fixed)
     return state
+
+
+def at_once(members: int) -> int | None:
+    """A quarter of a large stack, unless it may be sharded: then picking members would gather."""
+    return -(-members // 4) if members >= 256 and jax.device_count() == 1 else None
 
 
 def where_needed(

@@ -26,8 +26,13 @@ def mixing(excess: Array, rank: Array, dof: Array) -> Array:
 
 
 def overlaps(excess: Array, rank: Array, dof: Array, p: Array) -> Array:
-    own = mixing(excess, rank, dof).diagonal(axis1=1, axis2=2)
-    return bulk_overlaps(excess, p / dof) * own
+    """At a finite size the overlap does not fall to zero at the threshold, but to about p^(-1/3)."""
+    xp, gamma = namespace(excess), (p - rank.astype(p.dtype)) / dof
+    own = mixing(excess, rank, dof).diagonal(axis1=1, axis2=2) * first(rank, excess.shape[1])
+    limit = bulk_overlaps(excess, gamma)
+    floor = (1.3 * xp.minimum(dof, p) ** (-1 / 3) / (1 + gamma**0.5))[:, None]
+    ceiling = 1 / (1 + gamma[:, None] / xp.maximum(excess, gamma[:, None] ** 0.5))
+    return own * xp.sqrt(limit**2 + (floor * (1 - limit / ceiling)) ** 2)
 
 
 def loading_errors(

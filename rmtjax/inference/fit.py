@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -20,6 +21,10 @@ from rmtjax.inference.result import Labels, SpikeFit, Status, is_frame
 from rmtjax.linalg import Spectrum
 from rmtjax.linalg.blocks import as_table, blocks, pieces
 from rmtjax.linalg.moments import degrees_of_freedom
+from rmtjax.simulate._draws import cores
+
+# BLAS has threads of its own for larger tables, and more threads than this wait for the GIL.
+MOST_ENTRIES_FOR_THREADS, MOST_THREADS = 2**15, 8
 
 
 def fit_spikes(
@@ -128,6 +133,18 @@ def _counted(fit: SpikeFit, data: Array, plan: Plan) -> SpikeFit:
 
 @compiled
 def _staged(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
+    array, own_axes = (data.eigenvalues, 1) if isinstance(data, Spectrum) else (data, 2)
+    sharding = jax.typeof(array).sharding
+    if not any(sharding.spec):
+        return _in_jax(data, given, plan)
+    # On explicit mesh axes, leave the inside to XLA, and shard the results as the batch was.
+    by_batch = sharding.update(spec=jax.P(*sharding.spec[:-own_axes]))
+    return jax.sharding.auto_axes(lambda *arrays: _in_jax(*arrays, plan), out_sharding=by_batch)(
+        data, given
+    )
+
+
+def _in_jax(data: Array | Spectrum, given: Given, plan: Plan) -> SpikeFit:
     if isinstance(data, Spectrum):
         batch = data.eigenvalues.shape[:-1]
         spectra = _flattened(jax.tree.map(jnp.asarray, data), batch)
@@ -142,6 +159,7 @@ def _on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
         batch = data.eigenvalues.shape[:-1]
         return _with_batch(fit_spectra(_flattened(data, batch), given, plan), batch)
 
+    @np.errstate(all="ignore")  # which does not reach other threads
     def fit_piece(piece: Array) -> SpikeFit:
         if given.covariance is None:
             table = host_table(piece)
@@ -151,14 +169,19 @@ def _on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
 
     if data.ndim == 2:
         return fit_piece(data)
-    batch, whole = data.shape[:-2], None
-    for index, piece in pieces(data) if data.size else [((), data)]:
-        part = fit_piece(piece)
-        whole = whole or _room_for(part, batch, piece.ndim - 2, plan.size)
+    (first_index, piece), *others = pieces(data) if data.size else [((), data)]
+    part = fit_piece(piece)
+    whole = _room_for(part, data.shape[:-2], piece.ndim - 2, plan.size)
+
+    def store(index: tuple[Any, ...], part: SpikeFit) -> None:
         for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
             # Only the leading components were worked out: the others' pages are never touched.
             array[(*index, ...)][tuple(map(slice, np.shape(values)))] = values
-    assert whole is not None
+
+    store(first_index, part)
+    small = math.prod(data.shape[-2:]) <= MOST_ENTRIES_FOR_THREADS
+    with ThreadPoolExecutor(min(cores(), MOST_THREADS) if small else 1) as pool:
+        list(pool.map(lambda other: store(other[0], fit_piece(other[1])), others))
     return whole
 
 

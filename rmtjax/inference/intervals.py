@@ -80,7 +80,7 @@ def _ends(estimate: Estimate, index: Array, width: int, beta: int) -> End:
     excess = xp.maximum(xp.log(spikes[:, :width] / variance[:, None]), LEAST_GAP)
     log_noise = xp.log(variance / evidence.level)
     logs = log_noise[:, None] + resized(excess, width + 1)
-    problem = Problem(shape, shape.active & ~first(spike, width))
+    problem = Problem(shape, spike)
     return End(problem, logs, loss(shape, log_noise, excess, beta)[0], spike, side, z)
 
 
@@ -101,7 +101,7 @@ def _find(end: End, beta: int) -> tuple[Array, Search]:
         before = first(end.spike, end.logs.shape[-1])
         logs = xp.where(before, *(f(end.logs, held[:, None]) for f in (xp.maximum, xp.minimum)))
         logs = xp.where(xp.arange(logs.shape[-1]) == end.spike[:, None], held[:, None], logs)
-        best, _ = descend(end.problem, held, logs, beta, hold_anchor=True)
+        best, _ = descend(end.problem, logs, beta, tolerance=0.01)  # the value settles early
         root, slope = xp.sqrt(2 * xp.maximum(best.value - end.peak, 0)), best.gradient[:, 0]
         within = root < end.z
         inside = xp.where(within, distance, search.inside)
@@ -119,7 +119,7 @@ def _find(end: End, beta: int) -> tuple[Array, Search]:
 
     zero = 0 * end.z
     start = xp.minimum(1.1 * end.z * end.problem.shape.samples**-0.5, furthest(end))
-    trials = xp.where(end.problem.below.any(-1), MOST_TRIALS, zero)
+    trials = xp.where(end.spike < end.problem.shape.active.sum(-1), MOST_TRIALS, zero)
     search = Search(start, zero, zero + xp.inf, trials, end.logs, zero)
     search = iterate(trial, lambda search: search.trials_left > 0, search, end)
     return _own(end) + end.side * search.distance, search

@@ -62,7 +62,12 @@ def _member_by_member(optimizer: Any) -> optax.GradientTransformationExtraArgs:
 
 
 def minimise(
-    objective: Objective, start: Array, scale: Array, fixed: Any, optimizer: Any = None
+    objective: Objective,
+    start: Array,
+    scale: Array,
+    fixed: Any,
+    optimizer: Any = None,
+    tolerance: float = 1e-4,
 ) -> tuple[Point, Array]:
     """Each member's minimum, and whether it was reached.
 
@@ -72,7 +77,7 @@ def minimise(
     xp, eps = namespace(start), epsilon(start)
     method = newton() if optimizer is None else _member_by_member(optimizer)
     most_steps = NEWTON_STEPS if optimizer is None else OTHER_STEPS
-    tolerance = max(1e-4, 15 * eps**0.5)
+    tolerance = max(tolerance, 15 * eps**0.5)
 
     def at(z: Array, data: Any) -> tuple[Array, Array, Array]:
         start, scale, fixed = data

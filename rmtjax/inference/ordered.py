@@ -1,7 +1,8 @@
-"""Spikes in order, as free parameters: one anchor, and the square roots of the gaps in log.
+"""Spikes in order, as free parameters: one anchor, and the square roots of gaps in log.
 
-The anchor is the log of the noise variance, or of the spike whose profile is being taken. Ties,
-and spikes at the noise level, are then interior points.
+Ties, and spikes at the noise level, are then interior points. In a fit the anchor is the log of
+the noise variance. In a profile it is that of the spike held, and the last gap spans all the way
+from it to the noise: the noise is far better known than a spike, and must not move with each gap.
 """
 
 from typing import Any, NamedTuple
@@ -16,50 +17,53 @@ LEAST_GAP = 1e-6
 
 class Problem(NamedTuple):
     shape: Geometry
-    below: Array  # (size,): the gaps that lie between the anchor and the noise
+    held: Array  # the spike whose profile is taken, or -1
 
 
-def unpack(parameters: Array, active: Array, below: Array) -> tuple[Array, Array]:
+def _moves(active: Array, held: Array, dtype: Any) -> Array:
+    """Row q is how the logs of the noise variance, and of each spike, move with gap q."""
+    xp, size = namespace(active), active.shape[-1]
+    gap, spike, held = xp.arange(size)[:, None], xp.arange(-1, size), held[..., None, None]
+    last = gap == active.sum(-1)[..., None, None] - 1
+    raised, lowered = (spike >= 0) & (spike <= gap), xp.where(last, spike < 0, spike > gap)
+    moves = xp.where((held < 0) | (gap < held), raised.astype(dtype), -lowered.astype(dtype))
+    return moves * active[..., None]
+
+
+def unpack(parameters: Array, active: Array, held: Array) -> tuple[Array, Array]:
     """The log of the noise variance, and of each spike's ratio to it."""
-    xp = namespace(parameters)
-    gaps = active * (parameters[..., 1:] ** 2 + LEAST_GAP)
-    excess = xp.cumsum(gaps[..., ::-1], -1)[..., ::-1]
-    return parameters[..., 0] - (gaps * below).sum(-1), excess
+    xp, moves = namespace(parameters), _moves(active, held, parameters.dtype)
+    logs = matmul(parameters[..., None, 1:] ** 2 + LEAST_GAP, moves)[..., 0, :]
+    excess = xp.maximum(logs[..., 1:] - logs[..., :1], LEAST_GAP / 2)
+    return parameters[..., 0] + logs[..., 0], active * excess
 
 
 def objective(parameters: Array, problem: Problem, beta: int) -> tuple[Array, Array, Array]:
-    (shape, below), xp = problem, namespace(parameters)
-    log_noise, excess = unpack(parameters, shape.active, below)
+    (shape, held), xp = problem, namespace(parameters)
+    log_noise, excess = unpack(parameters, shape.active, held)
     value, gradient, hessian = loss(shape, log_noise, xp.where(shape.active, excess, 1), beta)
-    # Row q is how (log v, log ell) move with the anchor, if q = 0, and otherwise with gap q.
-    place = xp.arange(parameters.shape[-1])
-    raised = ((place > 0) & (place <= place[1:, None])).astype(value.dtype)
-    moves = (raised - below[..., None]) * shape.active[..., None]
+    moves = _moves(shape.active, held, value.dtype)
     moves = xp.concatenate([xp.ones_like(parameters[..., None, :]), moves], -2)
     by_gap = dot(moves, gradient[..., None, :])
     stretch = prepend(xp.ones_like(value), 2 * parameters[..., 1:])
-    moves = moves * stretch[..., None]
-    hessian = matmul(matmul(moves, hessian), moves.mT) + diagonal_matrix(2 * by_gap * (place > 0))
-    return value, by_gap * stretch, hessian
+    moves, bent = moves * stretch[..., None], 2 * by_gap * (xp.arange(by_gap.shape[-1]) > 0)
+    return value, by_gap * stretch, matmul(matmul(moves, hessian), moves.mT) + diagonal_matrix(bent)
 
 
 def descend(
-    problem: Problem,
-    anchor: Array,
-    logs: Array,
-    beta: int,
-    *,
-    hold_anchor: bool = False,
-    optimizer: Any = None,
+    problem: Problem, logs: Array, beta: int, optimizer: Any = None, tolerance: float = 1e-4
 ) -> tuple[Point, Array]:
     """Minimise the loss from descending `logs`: of the spikes, then of the noise variance."""
-    (shape, below), xp = problem, namespace(logs)
-    samples, noise_samples = shape.samples[..., None], shape.noise_samples[..., None]
-    gaps = logs[..., :-1] - logs[..., 1:]
+    (shape, held), xp = problem, namespace(logs)
+    samples, noise_samples = shape.samples[:, None], shape.noise_samples[:, None]
+    anchor = xp.take_along_axis(logs, held[:, None] % logs.shape[1], 1)
+    to_noise = _moves(shape.active, held, logs.dtype)[..., 0] != 0
+    gaps = xp.where(to_noise, anchor - logs[:, -1:], logs[:, :-1] - logs[:, 1:])
     # A root of zero is always a stationary point, so start a little way from it.
     gaps = shape.active * xp.maximum(gaps, 0.25 * samples**-0.5)
-    moved = xp.where(below, noise_samples, samples)
-    scale = shape.active * (4 * gaps * moved + samples**0.5) ** -0.5
-    scale = prepend((not hold_anchor) * shape.noise_samples**-0.5, scale)
-    start = prepend(anchor, xp.sqrt(gaps))
-    return minimise(lambda x, fixed: objective(x, fixed, beta), start, scale, problem, optimizer)
+    curvature = 4 * gaps * xp.where(to_noise, noise_samples, samples) + samples**0.5
+    scale = prepend((held < 0) * shape.noise_samples**-0.5, shape.active * curvature**-0.5)
+    start = prepend(anchor[:, 0], xp.sqrt(gaps))
+    return minimise(
+        lambda x, fixed: objective(x, fixed, beta), start, scale, problem, optimizer, tolerance
+    )

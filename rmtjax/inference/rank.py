@@ -9,8 +9,6 @@ from rmtjax.laws.tracy_widom import TracyWidom
 
 # Few data sets have more components than this, so later tests are made only if needed.
 FIRST_TESTS = 8
-# Host arrays reach the law in these lengths alone, so that a new shape compiles nothing.
-SHORT_BLOCK, LONG_BLOCK = 64, 2048
 # The most that a spread, which may be zero, can say of the degrees of freedom.
 MOST_LENGTH = 1e7
 
@@ -31,14 +29,7 @@ def share_pvalues(share: Array, dof: Array, p: Array, beta: int) -> Array:
     xp = namespace(share)
     testable = (xp.minimum(dof, p) > 1.5) & (share > 0)
     share, dof, p = (xp.where(testable, *pair) for pair in ((share, 0.6), (dof, 2), (p, 2)))
-    if is_jax(share):
-        return xp.where(testable, RootOverTrace(dof, p, beta).sf(share), 1)
-    step = SHORT_BLOCK if share.size <= 4 * SHORT_BLOCK else LONG_BLOCK
-    flat = np.stack([share.ravel(), dof.ravel(), p.ravel()])
-    flat = np.concatenate([flat, np.tile([[0.6], [2], [2]], step - share.size % step)], 1)
-    parts = (flat[:, start : start + step] for start in range(0, max(share.size, 1), step))
-    chances = np.concatenate([RootOverTrace(d, q, beta).sf(u) for u, d, q in parts])
-    return np.where(testable, chances[: share.size].reshape(share.shape), 1)
+    return xp.where(testable, RootOverTrace(dof, p, beta).sf(share), 1)
 
 
 def sequential_pvalues(

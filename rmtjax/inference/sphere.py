@@ -17,6 +17,8 @@ from rmtjax._arrays import Array
 from rmtjax.inference._members import dot, namespace
 
 SADDLE_STEPS = 4
+# For real and complex data: a least-squares fit to the exact integral across the phase transition.
+TRANSITION_TERMS = {0.5: (0.333, 0.578), 1.0: (0.586, 0.558)}
 NODES, NODE_SPACING = 48, 0.11
 
 
@@ -51,9 +53,8 @@ def _peak(z: Array, x: Array, half: Array, own: float) -> tuple[Array, Array]:
 def saddle_expansion(x: Array, half: Array, own: float) -> tuple[Array, Array, Array]:
     """The log integral, and its first two derivatives in the log of a factor on all of x.
 
-    The expansion is that of Kume and Wood (2005), with the last term scaled to be exact for a
-    strong spike. Up to a constant it is within 0.02 of `log_sphere_integral`, at a small part
-    of the cost.
+    It is a saddle-point expansion in the third and fourth cumulants, exact for a strong spike. Up
+    to a constant it is within 0.04 of `log_sphere_integral`, at a small part of the cost.
     """
     xp = namespace(x)
     z = saddle_point(x, half, own)
@@ -74,15 +75,23 @@ def saddle_expansion(x: Array, half: Array, own: float) -> tuple[Array, Array, A
     dda, ddb = 3 * db + da - 8 * a * da, 4 * dc + 2 * db - 6 * (a * db + b * da)
 
     curvature, growth = second / z**2, 2 * (a - 1)
+
+    def times_curvature(q: Array, dq: Array, ddq: Array) -> list[Array]:
+        changes = q, growth * q + dq, (growth**2 + 2 * da) * q + 2 * growth * dq + ddq
+        return [curvature * change for change in changes]
+
+    # u vanishes for a Gaussian or a gamma integrand; for those, the term in v is Stirling's.
+    v = times_curvature(a * a, 2 * a * da, 2 * (da * da + a * dda))
+    u = [whole - part for whole, part in zip(times_curvature(b, db, ddb), v, strict=True)]
+    uv = u[0] * v[0], u[1] * v[0] + u[0] * v[1], u[2] * v[0] + 2 * u[1] * v[1] + u[0] * v[2]
     stirling = math.lgamma(own) - (own - 0.5) * math.log(own) + own - math.log(2 * math.pi) / 2
-    weight = 12 * own * stirling * curvature
-    term = weight * (3 / 4 * b - 5 / 6 * a * a)
-    inner = weight * (3 / 4 * db - 5 / 3 * a * da)
-    slope = growth * term + inner
-    bend = 2 * da * term + growth * (slope + inner)
-    bend = bend + weight * (3 / 4 * ddb - 5 / 3 * (da * da + a * dda))
-    value = peak - xp.log(curvature * total) / 2 + term
-    return value, peak_slope + 1 - a + slope, peak_bend - da + bend
+    linear, mixed = TRANSITION_TERMS[own]
+    leading = peak - xp.log(curvature * total) / 2, peak_slope + 1 - a, peak_bend - da
+    value, slope, bend = (
+        leading[order] + linear * u[order] + mixed * uv[order] - own * stirling * v[order]
+        for order in range(3)
+    )
+    return value, slope, bend
 
 
 def log_sphere_integral(x: Array, half: Array, own: float) -> Array:

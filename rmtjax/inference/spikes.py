@@ -54,14 +54,13 @@ def maximum_likelihood(
         with host_arithmetic():
             parameters, reached = to_numpy(_staged_search(evidence, **options))
     active, known = first(evidence.rank, size), evidence.known_variance
-    log_noise, excess = unpack(parameters, active, active & False)
+    log_noise, excess = unpack(parameters, active, 0 * evidence.rank - 1)
     variance = xp.where(xp.isnan(known), evidence.level * xp.exp(log_noise), known)
     return variance[..., None] * xp.exp(excess), variance, reached > 0
 
 
 def _problem(evidence: Evidence, size: int, beta: int) -> Problem:
-    shape = geometry(evidence, size, beta)
-    return Problem(shape, shape.active & False)
+    return Problem(geometry(evidence, size, beta), 0 * evidence.rank - 1)
 
 
 def _search(
@@ -73,7 +72,7 @@ def _search(
         spikes, variance = inversion(evidence, width)
         logs = xp.log(xp.concatenate([spikes, variance[:, None]], -1) / evidence.level[:, None])
         problem = _problem(evidence, width, beta)
-        best, reached = descend(problem, logs[:, -1], logs, beta, optimizer=optimizer)
+        best, reached = descend(problem, logs, beta, optimizer)
         return resized(best.parameters, size + 1), reached.astype(logs.dtype)
 
     if same_rank and size:

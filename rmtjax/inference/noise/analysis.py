@@ -50,7 +50,9 @@ def analyse(table: Array | Streamed, prior: Prior, options: Options) -> Analysis
     xp, model, shape, values = namespace(prior.dof), state.model, state.shape, state.values
     white, sound = state.stage == Stage.WHITE, shape.p > 0
     shape = shape._replace(dof=xp.where(sound, shape.dof, 1), p=xp.where(sound, shape.p, 1))
-    chances = pvalues(values, shape, state.edge, white, options)
+    chances = state.pvalues
+    if may(state.edge != 1):  # it is known only once the components are out
+        chances = pvalues(values, shape, state.edge, white, options)
 
     # Back to the data's units, by the average variance of the noise.
     row_scale, row_signal, row_noise = _scales(model.rows.weight, seen.rows, ROWS)

@@ -14,6 +14,7 @@ from rmtjax.inference.noise.tables import (
     ROWS,
     Streamed,
     block_starts,
+    kept_if_small,
     previous,
     products,
     sweep,
@@ -60,7 +61,9 @@ def screen(
     total, absent = sweep(table, add_up, None, None)[1]
     count, incomplete = n - absent, may(absent > 0)
     mean = xp.where(xp.isfinite(total), total, 0) * inverse(count) * center
-    table = transformed(table, lambda block, _, mean: block - mean[:, None], None, mean)
+    table = kept_if_small(
+        transformed(table, lambda block, _, mean: block - mean[:, None], None, mean)
+    )
     filled = table
     if incomplete:
         filled = transformed(table, lambda block, *_: xp.where(xp.isnan(block), 0, block), (), ())

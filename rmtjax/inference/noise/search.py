@@ -13,6 +13,7 @@ import numpy as np
 
 from rmtjax._arrays import Array, is_jax
 from rmtjax.inference._members import (
+    at_once,
     first,
     inverse,
     iterate,
@@ -78,6 +79,7 @@ class Search(NamedTuple):
     rounds: Array
     done: Array
     values: Array
+    pvalues: Array
     shape: Shape
     admitted: Array
     earlier: Array  # how many were admitted the round before
@@ -123,6 +125,7 @@ def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Optio
         count,
         ~usable,
         values,
+        values + 1,
         Shape(zero, zero, zero),
         count,
         count,
@@ -135,6 +138,7 @@ def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Optio
         lambda state: ~state.done,
         start,
         (table, screen, prior),
+        at_once(members) if is_jax(zero) else None,
     )
 
 
@@ -188,7 +192,7 @@ def _round(
     nominal = nominal_shape(screen, options.center, prior.dof)
     values, shape, exact = less_dependence(found.values, nominal, lenient=options.auto)
     shape, exact = select(scaling, nominal, shape), exact & ~scaling
-    count, weakest = 0 * state.admitted, state.edge
+    count, weakest, chances = 0 * state.admitted, state.edge, state.pvalues
     if may(~scaling):
         edge = xp.where(white, 1, update.lowest_edge(shape, options.beta))
         chances = pvalues(values, shape, edge, white, options)
@@ -218,7 +222,7 @@ def _round(
         before = _noise_level(state.values, admitted, shape)
         steady |= (
             (admitted == count)
-            & (admitted == state.admitted)
+            & (abs(admitted - state.admitted) <= admitted // 12)
             & (~white | (abs(level - before) < 0.003 * level))
         )
     else:
@@ -229,6 +233,7 @@ def _round(
         rounds=rounds,
         done=done,
         values=values,
+        pvalues=chances,
         shape=shape,
         admitted=admitted,
         earlier=state.admitted,
@@ -283,8 +288,12 @@ def _round(
         beta=options.beta,
         weighted=options.weighted,
     )
+    few_gaps = screen.missing < 0.02 * shape.dof * shape.p
     fails = guessed | checks.is_far_from_white(residual, count, shape, options.rank)
-    fails = (fails | (~passes & (steady | (rounds >= 5)))) & ~exact
+    fails = (
+        fails
+        | (~passes & (steady | (rounds >= 5) | (few_gaps & (rounds > 1) & (admitted == count))))
+    ) & ~exact
     fails = white & (fails | checks.hides_quiet_columns(screen, shape, exact))
     return where_needed(
         fails, lambda state, fixed: _restarted(state, *fixed), after, (table, screen)
@@ -295,18 +304,24 @@ def _within_reach(values: Array, shape: Shape, state: Search, screen: Screen) ->
     """How many components may be in, this round.
 
     Gaps that are not yet well filled look like components too, but ones that fade. So with many
-    gaps, fewer are let in at a time, and only once the strongest still out holds its height.
+    gaps, fewer are let in at a time, and only once the strongest still out holds its height. The
+    same goes for few columns, where wrong scales can be mistaken for as many components as fit.
     """
     xp, out = namespace(values), ~first(state.admitted, values.shape[1])
     gaps = screen.missing / screen.rows.kept.shape[1] / screen.columns.kept.shape[1]
-    share = ADMITTED_SHARE + xp.minimum(5 * gaps, 0.35)
+    share = ADMITTED_SHARE * (state.stage != Stage.WHITE) + 5 * gaps
+    share = xp.where(gaps > 0.02, ADMITTED_SHARE + 0.35, xp.maximum(share, 0.02))
     reach = (values >= (share * (values * out).max(1))[:, None]).sum(1).astype(np.int32)
     now, before = (
         (part * out).max(1) * inverse(_noise_level(part, state.admitted, shape))
         for part in (values, state.values)
     )
     unsettled = (now < 0.97 * before) | (state.admitted > state.earlier)
-    return xp.where((gaps > 0.02) & (state.admitted > 0) & unsettled, state.admitted, reach)
+    reach = xp.where((gaps > 0.02) & (state.admitted > 0) & unsettled, state.admitted, reach)
+    few, edge = xp.minimum(shape.dof, shape.p), (shape.dof**0.5 + shape.p**0.5) ** 2
+    fading = (state.admitted > 0) & (now - edge < 0.8 * (before - edge))
+    careful = state.admitted + ~fading * (1 + few // 12).astype(np.int32)
+    return xp.where((few < 24) & (state.stage != Stage.WHITE), xp.minimum(reach, careful), reach)
 
 
 def _refitted(

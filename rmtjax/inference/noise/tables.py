@@ -4,18 +4,20 @@ A table is an array `(members, n, p)`, or one member that is `Streamed` along it
 What a pass needs for each row and column comes as pytrees whose second axis is the position.
 """
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from rmtjax._arrays import Array, working_dtype
-from rmtjax.inference._members import namespace
+from rmtjax.inference._members import namespace, take
 from rmtjax.linalg.blocks import BLOCK_ENTRIES, blocks
 
 ROWS, COLUMNS = 1, 2
+STRIP_ENTRIES = 2**16
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,24 @@ def _with_sides(table: Streamed, rows: Any, columns: Any) -> Iterator[tuple[slic
         span = slice(start, start := start + block.shape[axis])
         part = jax.tree.map(lambda a, span=span: a[:, span], rows if axis == ROWS else columns)
         yield span, ((block, part, columns) if axis == ROWS else (block, rows, part))
+
+
+def kept_if_small(table: Array | Streamed) -> Array | Streamed:
+    """For a table that will be read again, and is costly to work out."""
+    if not isinstance(table, Streamed) or math.prod(table.shape) > 4 * BLOCK_ENTRIES:
+        return table
+    return replace(table, read=list(table.read()).__iter__)
+
+
+def in_strips(function: Callable[..., Array], block: Array, rows: Any) -> Array:
+    """`function(block, rows)`, in NumPy by strips of rows that stay in the processor's cache."""
+    if isinstance(block, jax.Array) or block.size <= 2 * STRIP_ENTRIES:
+        return function(block, rows)
+    result, step = np.empty(block.shape, block.dtype), max(16, STRIP_ENTRIES // block[:, 0].size)
+    for start in range(0, block.shape[ROWS], step):
+        span = slice(None), slice(start, start + step)
+        result[span] = function(*take((block, rows), span))
+    return result
 
 
 def transformed(

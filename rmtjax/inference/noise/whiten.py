@@ -10,7 +10,15 @@ from rmtjax._arrays import Array
 from rmtjax.inference._members import inverse, matmul, may, namespace, squared
 from rmtjax.inference.noise.screen import Positions, Screen
 from rmtjax.inference.noise.serial import filtered
-from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, sweep, transformed
+from rmtjax.inference.noise.tables import (
+    COLUMNS,
+    ROWS,
+    Streamed,
+    in_strips,
+    kept_if_small,
+    sweep,
+    transformed,
+)
 
 # An observed entry stands in for the missing ones by at most the inverse of these shares. Past a
 # product of about two, filling in would overshoot and never settle.
@@ -91,23 +99,32 @@ def whitened(table: Array | Streamed, model: Model, screen: Screen) -> Array | S
     incomplete, clipping = may(screen.missing > 0), may(model.limit < xp.inf)
     weighted = may(model.rows.weight != 1)
 
-    def whiten(block: Array, down: _Along, columns: Any) -> Array:
-        across, shift = columns
-        if incomplete or clipping:
-            signal, block, bound = _split(block, down, across, shift)
-            if clipping and block.dtype.kind == "c":
-                size = abs(block)
-                block = block * xp.minimum(bound * inverse(size + (size == 0)), 1)
-            elif clipping:
-                block = xp.clip(block, -bound, bound)
-            if incomplete:
-                block *= down.gain[..., None] * across.gain[:, None]
-            block += signal
-        block = filtered(block * across.weight[:, None], across.lag, across.back, COLUMNS)
-        block = filtered(block, down.lag, down.back, ROWS)
-        return block * down.weight[..., None] if weighted else block
+    def cleaned(block: Array, down: _Along, across: _Along, shift: Array) -> Array:
+        signal, block, bound = _split(block, down, across, shift)
+        if clipping and block.dtype.kind == "c":
+            size = abs(block)
+            block = block * xp.minimum(bound * inverse(size + (size == 0)), 1)
+        elif clipping:
+            block = xp.maximum(xp.minimum(block, bound), -bound)
+        if incomplete:
+            block *= down.gain[..., None] * across.gain[:, None]
+        block += signal
+        return block
 
-    return transformed(table, whiten, *_sides(model, screen))
+    def whiten(block: Array, down: _Along, columns: Any) -> Array:
+        across = columns[0]
+        if incomplete or clipping:
+            block = in_strips(lambda *strip: cleaned(*strip, *columns), block, down)
+            block *= across.weight[:, None]
+        else:
+            block = block * across.weight[:, None]
+        block = filtered(block, across.lag, across.back, COLUMNS)
+        block = filtered(block, down.lag, down.back, ROWS)
+        if weighted:
+            block *= down.weight[..., None]
+        return block
+
+    return kept_if_small(transformed(table, whiten, *_sides(model, screen)))
 
 
 def count_clipped(table: Array | Streamed, model: Model, screen: Screen) -> Array:
