@@ -113,7 +113,7 @@ def _center_and_scale(law: GeneralMarchenkoPastur, dof: Array) -> tuple[Array, A
 @compiled
 def _edges(law: GeneralMarchenkoPastur) -> Array:
     equation, unit = law._equation()
-    # Between neighbouring population eigenvalues the pull is convex. Where it dips below 1 is a gap.
+    # Between neighbouring population eigenvalues the pull is convex. A dip below 1 is a gap.
     fixed = jax.lax.stop_gradient(equation)
     t = jnp.moveaxis(jnp.sort(fixed.t, axis=-1), -1, 0)
     lowest = bisect(lambda u: -fixed.mean(u, 2, 3), t[:-1], t[1:])

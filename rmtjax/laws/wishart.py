@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
@@ -22,6 +21,8 @@ from rmtjax.linalg.hermitian import (
     raise_if_unsound,
 )
 from rmtjax.simulate._checks import as_key, draws_dtype
+from rmtjax.simulate._random import Source, key_words
+from rmtjax.simulate.chi import LEAST_DEGREES, TERMS, Chis, quantile_coefficients, thinning_rates
 
 
 class Wishart(Parameterised):
@@ -114,14 +115,17 @@ def _logpdf(law: Wishart, W: Array) -> Array:
 
 @compiled
 def _sample(law: Wishart, key: Array, *, shape: tuple[int, ...]) -> Array:
-    p, half, real = law.scale.shape[-1], law.beta / 2, law.dof.real.dtype
+    p, real = law.scale.shape[-1], law.dof.real.dtype
     dtype = real if law.beta == 1 else np.promote_types(real, np.complex64)
     degrees = law.dof.real[..., None] - jnp.arange(p)
-    keys = jax.random.split(key)
-    squares = jax.random.gamma(
-        keys[0], half * jnp.where(degrees > 0, degrees, 1), (*shape, p), real
+    draws = math.prod(shape[: len(shape) - len(law._shape)])
+    source = Source(key_words(key), jnp.arange(draws, dtype=np.uint32))
+    flat = jnp.broadcast_to(law.beta * jnp.where(degrees > 0, degrees, 1), (*law._shape, p)).ravel()
+    chis = Chis(
+        quantile_coefficients(flat + LEAST_DEGREES, max(TERMS.values())), thinning_rates(flat)
     )
-    below = jnp.tril(jax.random.normal(keys[1], (*shape, p, p), dtype), -1)
-    bartlett = below + jnp.sqrt(squares / half)[..., None] * jnp.eye(p, dtype=real)
+    diagonal = chis.draw(source, stream=1).reshape(*shape, p, 1) * law.beta**-0.5
+    below = source.normal(0, (*law._shape, p, p), dtype)
+    bartlett = jnp.tril(below.reshape(*shape, p, p), -1) + diagonal * jnp.eye(p, dtype=real)
     root = matmul(_factor(law.scale), bartlett * (degrees > 0)[..., None, :])
     return law._nan_if_invalid(hermitian_part(matmul(root, adjoint(root))), 2)

@@ -31,12 +31,16 @@ def as_codes(labels: Any, name: str) -> tuple[Array, int]:
         )
         return jnp.where(jnp.isnan(labels), -1, encode(labels)), n
     array = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
+    if array.ndim == 2 and array.shape[1] == 1:  # a column
+        return as_codes(labels[:, 0] if isinstance(labels, np.ndarray) else array[:, 0], name)
     if array.ndim == 0:
         raise ValueError(f"{name} must hold a label for each row, not {labels!r}.")
     if hasattr(labels, "isna"):
         missing = np.asarray(labels.isna())
+    elif array.dtype == object:
+        missing = np.vectorize(_is_missing, [bool])(array)
     else:
-        missing = np.ma.getmask(labels) | (array != array) | (array == np.array(None))
+        missing = np.ma.getmask(labels) | (array != array)
     codes = np.full(array.shape, -1)
     if array.dtype == object:  # mixed kinds cannot be sorted
         seen: dict[Any, int] = {}
@@ -46,6 +50,11 @@ def as_codes(labels: Any, name: str) -> tuple[Array, int]:
     if codes.ndim == 1 and missing.any():
         raise ValueError(f"{name} has no label in row {missing.argmax()}. Drop such rows.")
     return codes, int(codes.max(initial=0)) + 1
+
+
+def _is_missing(label: Any) -> bool:
+    same = label == label  # false for NaN, and NA for pandas' NA
+    return label is None or not isinstance(same, bool | np.bool_) or not same
 
 
 def as_factors(groups: Any) -> dict[str, Any]:

@@ -92,6 +92,7 @@ def test_labels_of_any_kind_and_a_group_of_one(rng):
     unused_level = pd.Categorical.from_codes(codes, list("abcd"))
     for labels in (
         codes * 0.5,
+        codes[:, None],
         [["a", 1, "1"][k] for k in codes],
         unused_level,
         pd.Series(unused_level),
@@ -177,6 +178,7 @@ LABELS = GROUPS[:12] % 3
         (lambda: rj.manova(pd.DataFrame(Y), pd.Series(LABELS)[::-1]), "different orders"),
         (lambda: rj.manova(Y, {"a": LABELS, "b": np.arange(12) // 3}), "interactions=False"),
         (lambda: rj.manova(Y, {"a": LABELS, "b": LABELS}), "No term"),
+        (lambda: rj.manova(Y, [pd.NA, *LABELS[1:]]), "no label in row 0"),
         (lambda: rj.manova(Y[:1], [0]), "two rows"),
         (lambda: rj.regression_test(Y, Y[:, :2], [0, 1, 0]), "none for the intercept"),
         (lambda: rj.regression_test(Y, np.eye(3)[LABELS], [1, 0, 0]), "cannot be estimated"),
