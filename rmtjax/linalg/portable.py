@@ -18,19 +18,27 @@ MOST_ENTRIES_AT_ONCE = 2**26
 def eigh(
     matrices: Array, *, vectors: bool, implementation: lax.linalg.EighImplementation | None = None
 ) -> Sequence[Array]:
-    """XLA's solver, which neither scales its input nor keeps a bad member to itself."""
-
     def solve(stack: Array) -> Sequence[Array]:
+        columns, values = lax.linalg.eigh(
+            stack, symmetrize_input=False, implementation=implementation
+        )
+        return [values, columns] if vectors else [values]
+
+    return screened(solve, matrices)
+
+
+def screened(solve: Callable[[Array], Sequence[Array]], matrices: Array) -> Sequence[Array]:
+    """Use a solver that neither scales its input nor keeps a bad member to itself."""
+
+    def solve_chunk(stack: Array) -> Sequence[Array]:
         sound = is_sound(stack)[..., None]
         scale = unit_scale(largest_entry(stack))[..., None]
         clean = jnp.where(sound[..., None], hermitian_part(stack * scale[..., None]), 0)
-        columns, values = lax.linalg.eigh(
-            clean, symmetrize_input=False, implementation=implementation
-        )
+        values, *vectors = solve(clean)
         values = jnp.where(sound, values / scale, jnp.nan)
-        return [values, jnp.where(sound[..., None], columns, jnp.nan)] if vectors else [values]
+        return [values, *(jnp.where(sound[..., None], columns, jnp.nan) for columns in vectors)]
 
-    return _in_chunks(solve, matrices)
+    return _in_chunks(solve_chunk, matrices)
 
 
 def _in_chunks(solve: Callable[[Array], Sequence[Array]], matrices: Array) -> Sequence[Array]:
@@ -38,7 +46,17 @@ def _in_chunks(solve: Callable[[Array], Sequence[Array]], matrices: Array) -> Se
     chunk = max(1, MOST_ENTRIES_AT_ONCE // max(p, 32) ** 2)
     if math.prod(batch) <= chunk:
         return solve(matrices)
-    results = lax.map(solve, matrices.reshape(-1, p, p), batch_size=chunk)
+    stack = matrices.reshape(-1, p, p)
+
+    def fill(number: Array, results: list[Array]) -> list[Array]:
+        start = number * chunk  # the last chunk slides back to fit
+        parts = solve(lax.dynamic_slice_in_dim(stack, start, chunk))
+        pairs = zip(results, parts, strict=True)
+        return [lax.dynamic_update_slice_in_dim(whole, part, start, 0) for whole, part in pairs]
+
+    shapes = jax.eval_shape(solve, jax.ShapeDtypeStruct((chunk, p, p), stack.dtype))
+    empty = [jnp.zeros((len(stack), *part.shape[1:]), part.dtype) for part in shapes]
+    results = lax.fori_loop(0, -(-len(stack) // chunk), fill, empty)
     return [result.reshape(*batch, *result.shape[1:]) for result in results]
 
 
