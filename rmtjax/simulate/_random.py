@@ -113,6 +113,6 @@ def _quantile_fit(degree: int) -> tuple[list[Array], list[float]]:
         return -ndtri_exp(-(radius**2) / 2) - radius
 
     domain = 1 / (2 + np.sqrt(2 * np.log([2.0**64, 2])))
-    nodes = Chebyshev.basis(200, domain).roots()
+    nodes = domain.mean() + np.ptp(domain) / 2 * np.polynomial.chebyshev.chebpts1(200)
     fit = Chebyshev.fit(nodes, excess(nodes), degree, domain)
     return fit.convert(domain, Polynomial).coef.tolist(), [float(x) for x in fit.mapparms()]
