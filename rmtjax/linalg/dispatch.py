@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from rmtjax._arrays import Array
+from rmtjax._arrays import Array, matmul
 from rmtjax.linalg import cpu, gpu, portable
-from rmtjax.linalg.hermitian import real_dtype
+from rmtjax.linalg.hermitian import adjoint, real_dtype
 from rmtjax.linalg.moments import staged_moments
 from rmtjax.linalg.routine import Member, routine
 
@@ -23,6 +23,20 @@ tridiagonal_eigvalsh = routine(
     cpu=cpu.tridiagonal_eigvalsh,
     cuda=gpu.tridiagonal_eigvalsh,
     default=portable.tridiagonal_eigvalsh,
+)
+
+hermitian_product = routine(
+    "rmtjax_hermitian_product",
+    lambda matrix, vectors: [vectors],
+    cpu=cpu.hermitian_product,
+    default=lambda matrices, vectors: [matmul(vectors.conj(), matrices).conj()],
+)
+
+skinny_product = routine(
+    "rmtjax_skinny_product",
+    lambda few, many, inner: [((few[0][0], many[0][not inner]), few[1])],
+    cpu=cpu.skinny_product,
+    default=lambda few, many, inner: [matmul(few, adjoint(many) if inner else many)],
 )
 
 

@@ -2,18 +2,16 @@
 
 A block of b vectors finds at most b copies of a repeated eigenvalue. So a narrow block, which
 costs little more than one vector, goes first; a block of k follows if it may have missed some.
+The same source runs in NumPy and in JAX. Vectors are rows.
 """
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from rmtjax._arrays import Array, matmul
-from rmtjax.linalg.derivatives import eigenpairs
-from rmtjax.linalg.hermitian import adjoint, hermitian_part, is_sound, largest_entry, unit_scale
+from rmtjax._arrays import Array
+from rmtjax.linalg.backends import Backend, backend_of
+from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT, adjoint, hermitian_part
 
 NARROW_BLOCK = 4
 BLOCKS_A_CYCLE = 7
@@ -24,7 +22,7 @@ RESOLUTION = 100
 
 class Found(NamedTuple):
     values: Array  # descending
-    vectors: Array
+    vectors: Array  # one a column
     converged: Array
     tolerance: Array
 
@@ -40,79 +38,98 @@ def pays(p: int, k: int) -> bool:
 
 
 def top_pairs(matrix: Array, k: int) -> tuple[Array, Array]:
-    """Descending eigenvalues and their vectors; NaN for a bad matrix."""
-    block = min(k, NARROW_BLOCK)
-    quick = _iterate(matrix, k, block, _is_usable_as_it_is(matrix))
+    """Descending eigenvalues and their vectors, one a column; NaN for a bad matrix."""
+    on, block = backend_of(matrix), min(k, NARROW_BLOCK)
+    usable = _is_usable_as_it_is(on, matrix)
+    quick = _iterate(on, matrix, k, block, usable)
     spreads = quick.values[: k - block] - quick.values[block - 1 : k - 1]
     complete = quick.converged & (spreads > RESOLUTION * quick.tolerance).all()
-    return lax.cond(complete, lambda: quick[:2], lambda: _carefully(matrix, k))
+    return on.choose(complete, lambda: quick[:2], lambda: _carefully(on, matrix, k, usable))
 
 
-def _carefully(matrix: Array, k: int) -> tuple[Array, Array]:
+def _carefully(on: Backend, matrix: Array, k: int, usable: Array) -> tuple[Array, Array]:
     def densely() -> tuple[Array, Array]:
-        values, vectors = eigenpairs(matrix)
+        values, vectors = on.eigh(matrix)
         return values[::-1][:k], vectors[:, ::-1][:, :k]
 
-    scale = unit_scale(largest_entry(matrix))
-    found = _iterate(hermitian_part(matrix * scale), k, k, is_sound(matrix))
-    return lax.cond(found.converged, lambda: (found.values / scale, found.vectors), densely)
+    def cleaned() -> tuple[Array, ...]:
+        size = abs(matrix).max().clip(limits.tiny)
+        scaled = matrix / size
+        # The dense solver judges the doubtful cases.
+        return (
+            hermitian_part(scaled),
+            size,
+            (abs(scaled - adjoint(scaled)) <= ASYMMETRY_LIMIT / 2).all(),
+        )
+
+    limits = np.finfo(matrix.dtype)
+    clean, size, sound = on.choose(usable, lambda: (matrix, limits.dtype.type(1), usable), cleaned)
+    found = _iterate(on, clean, k, k, sound)
+    return on.choose(found.converged, lambda: (found.values * size, found.vectors), densely)
 
 
-def _is_usable_as_it_is(matrix: Array) -> Array:
+def _is_usable_as_it_is(on: Backend, matrix: Array) -> Array:
     """Finite, of moderate size and Hermitian to rounding? Two products tell, cheaply."""
-    probe, limits = _noise(matrix, 1), jnp.finfo(matrix.dtype)
-    image = matmul(matrix, probe)
-    size, skew = jnp.linalg.norm(image), jnp.linalg.norm(image - adjoint(matmul(probe.T, matrix)))
-    return (skew <= 64 * limits.eps * size) & (abs(jnp.log2(size)) < limits.maxexp // 4)
+    probe, limits = on.xp.asarray(_noise(matrix, 1)), np.finfo(matrix.dtype)
+    image = on.inner(probe, matrix).conj()
+    size, skew = _lengths(image)[0], _lengths(image - on.apply(matrix, probe))[0]
+    return (skew <= 64 * limits.eps * size) & (abs(on.xp.log2(size)) < limits.maxexp // 4)
 
 
-def _noise(matrix: Array, columns: int, turn: Array = 0) -> Array:
-    key = jax.random.fold_in(jax.random.key(0, impl="rbg"), turn)
-    real = jax.random.uniform(key, (len(matrix), columns), np.float32, -1, 1)
+def _noise(matrix: Array, rows: int) -> np.ndarray:
+    real = np.random.default_rng(0).uniform(-1, 1, (rows, len(matrix)))
     return (real * len(matrix) ** -0.5).astype(matrix.dtype)
 
 
-def _iterate(matrix: Array, k: int, block: int, worth_trying: Array) -> Found:
-    (kept, size), p, eps = basis_size(k, block), len(matrix), jnp.finfo(matrix.dtype).eps
+def _lengths(rows: Array) -> Array:
+    return (rows * rows.conj()).real.sum(1) ** 0.5
 
-    def extend(turn: Array, state: tuple[Array, ...], cycle: Array) -> tuple[Array, ...]:
-        """The basis has a vector in each row, and is zero past those found so far."""
-        basis, projected, new, _ = state
-        basis = lax.dynamic_update_slice_in_dim(basis, new.T, turn * block, 0)
-        image = matmul(matrix, new)
-        overlaps = matmul(basis.conj(), image)
-        projected = lax.dynamic_update_slice_in_dim(projected, overlaps, turn * block, 1)
-        remainder = image - matmul(basis.T, overlaps)
+
+def _orthonormal(on: Backend, rows: Array, passes: int) -> Array:
+    """Each pass takes the root of eps off the condition number (Stathopoulos and Wu, 2002)."""
+    for _ in range(passes):
+        values, mixes = on.eigh(on.inner(rows, rows))
+        floor = np.finfo(values.dtype).eps * values[-1]
+        rows = on.combine(adjoint(mixes * on.xp.maximum(values, floor) ** -0.5), rows)
+    return rows
+
+
+def _iterate(on: Backend, matrix: Array, k: int, block: int, worth_trying: Array) -> Found:
+    (kept, size), p, limits = basis_size(k, block), len(matrix), np.finfo(matrix.dtype)
+    xp, noise = on.xp, on.xp.asarray(_noise(matrix, block))
+
+    def extend(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        """The basis is zero past the vectors found so far."""
+        filled, products, basis, projected, new, _ = state
+        basis, image = on.put(basis, new, filled, 0), on.apply(matrix, new)
+        overlaps = on.inner(image, basis)
+        projected = on.put(projected, overlaps.T, filled, 1)
+        remainder = image - on.combine(overlaps, basis)
         # Noise of rounding's size supplies new directions where the space has closed on itself.
-        floor = eps * abs(projected).max() + jnp.finfo(eps).tiny ** 0.75
-        new = remainder + floor * _noise(matrix, block, 1 + cycle * size + turn)
-        for _ in range(2):
-            new = jnp.linalg.qr(new - matmul(basis.T, matmul(basis.conj(), new)))[0]
-        return basis, projected, new, remainder
+        unit = abs(projected).max() + _lengths(image).max() + limits.tiny**0.5
+        new = _orthonormal(on, remainder / unit + limits.eps * xp.roll(noise, products + 1, 1), 2)
+        new = _orthonormal(on, new - on.combine(on.inner(new, basis), basis), 1)
+        return filled + block, products + 1, basis, projected, new, remainder
 
     def restart(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        basis, values, new, _, cycle, norm = state
-        projected = jnp.diag(jnp.pad(values, (0, size - kept))).astype(matrix.dtype)
-        basis, projected, new, remainder = lax.fori_loop(
-            jnp.where(cycle > 0, kept // block, 0),
-            size // block,
-            lambda turn, state: extend(turn, state, cycle),
-            (basis, projected, new, new),
+        products, basis, values, new, _, norm = state
+        projected = xp.diag(xp.pad(values, (0, size - kept))).astype(matrix.dtype)
+        start = xp.where(products > 0, kept, 0), products, basis, projected, new, new
+        _, products, basis, projected, new, remainder = on.repeat(
+            lambda s: s[0] < size, extend, start
         )
-        values, mixes = eigenpairs(hermitian_part(jnp.triu(projected) + jnp.triu(projected, 1)))
-        norm, values, mixes = jnp.maximum(norm, abs(values).max()), values[::-1], mixes[:, ::-1]
-        residuals = matmul(matmul(adjoint(new), remainder), mixes[-block:, :k])
-        converged = (jnp.linalg.norm(residuals, axis=0) <= TOLERANCE * eps * norm).all()
-        basis = jnp.pad(matmul(mixes[:, :kept].T, basis), ((0, size - kept), (0, 0)))
-        return basis, values[:kept], new, converged, cycle + 1, norm
+        values, mixes = on.eigh(hermitian_part(xp.triu(projected) + xp.triu(projected, 1)))
+        norm, values, mixes = xp.maximum(norm, abs(values).max()), values[::-1], mixes[:, ::-1]
+        residuals = on.combine(mixes[-block:, :k].T, on.inner(remainder, new))
+        converged = (_lengths(residuals) <= TOLERANCE * limits.eps * norm).all()
+        basis = xp.pad(on.combine(mixes[:, :kept].T, basis), ((0, size - kept), (0, 0)))
+        return products, basis, values[:kept], new, converged, norm
 
     def goes_on(state: tuple[Array, ...]) -> Array:
         # Past 2 p products with a vector, the dense solver would have been as quick.
-        return worth_trying & ~state[3] & (state[4] * BLOCKS_A_CYCLE * block < 2 * p)
+        return worth_trying & ~state[4] & (state[0] * block < 2 * p)
 
-    first = jnp.linalg.qr(_noise(matrix, block))[0]
-    basis, values = jnp.zeros((size, p), matrix.dtype), jnp.zeros(kept, eps.dtype)
-    basis, values, _, converged, _, norm = lax.while_loop(
-        goes_on, restart, (basis, values, first, False, 0, values[0])
-    )
-    return Found(values[:k], basis[:k].T, converged, TOLERANCE * eps * norm)
+    basis, values = xp.zeros((size, p), matrix.dtype), xp.zeros(kept, limits.dtype)
+    start = 0, basis, values, _orthonormal(on, noise, 2), np.False_, values[0]
+    _, basis, values, _, converged, norm = on.repeat(goes_on, restart, start)
+    return Found(values[:k], basis[:k].T, converged, TOLERANCE * limits.eps * norm)

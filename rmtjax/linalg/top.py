@@ -5,9 +5,10 @@ import numbers
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from rmtjax._arrays import Array, ArrayLike, host_arithmetic, is_jax, matmul, to_numpy
+from rmtjax._arrays import Array, ArrayLike, host_arithmetic, host_device, is_jax, matmul, to_numpy
 from rmtjax._cache import compiled
 from rmtjax.linalg import lanczos
 from rmtjax.linalg.derivatives import eigenpairs, rounding_error
@@ -41,11 +42,13 @@ def top_eigh(S: ArrayLike, k: int) -> Eigenpairs:
     matrices = matrices.astype(solver_dtype(matrices), copy=False)
     if is_jax(matrices):
         values, vectors = _staged(matrices, k=int(k))
-    elif lanczos.pays(p, k):
-        with host_arithmetic(work=400 * matrices.size):
-            values, vectors = to_numpy(_staged(matrices, k=int(k)))
-    else:
+    elif not lanczos.pays(p, k):
         values, vectors = _last(*eigh(matrices), k)
+    elif host_device(work := 400 * matrices.size).platform == "cpu":
+        values, vectors = _on_host(matrices, int(k))
+    else:
+        with host_arithmetic(work):
+            values, vectors = to_numpy(_staged(matrices, k=int(k)))
     if failed_alone(values, 1):
         raise_if_unsound(matrices, "S")
     return Eigenpairs(values, vectors)
@@ -60,6 +63,21 @@ def with_largest_entry_positive(vectors: Array) -> Array:
 
 def _last(values: Array, vectors: Array, k: int) -> tuple[Array, Array]:
     return values[..., ::-1][..., :k], with_largest_entry_positive(vectors[..., ::-1][..., :k])
+
+
+def _on_host(matrices: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """In NumPy, which needs no copy of the matrix and no program for its size."""
+    values = np.empty((*matrices.shape[:-2], k), real_dtype(matrices.dtype))
+    vectors = np.empty((*matrices.shape[:-1], k), matrices.dtype)
+    with np.errstate(all="ignore"):  # a bad member is to be NaN
+        for index in np.ndindex(matrices.shape[:-2]):
+            matrix = matrices[index]
+            # A column-major matrix is read as its transpose, whose vectors are the conjugates.
+            flipped = matrix.flags.f_contiguous
+            readable = np.ascontiguousarray(matrix.T if flipped else matrix)
+            values[index], found = lanczos.top_pairs(readable, k)
+            vectors[index] = found.conj() if flipped else found
+        return values, with_largest_entry_positive(vectors)
 
 
 @compiled

@@ -29,11 +29,19 @@ def with_top(rng, top):
     return basis * np.r_[top, rng.random(P - len(top))] @ basis.T
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_hard_matrices(dtype):
+@pytest.mark.parametrize(("xp", "dtype"), [(np, "float64"), (np, "float32"), (jnp, "float32")])
+def test_hard_matrices(xp, dtype):
     assert lanczos.pays(P, K)
     for matrix in families(P, dtype).values():
-        assert_top(matrix, *rj.top_eigh(matrix, K))
+        assert_top(matrix, *rj.top_eigh(xp.asarray(matrix), K))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_an_odd_size_in_either_order_of_memory(rng, dtype, order):
+    data = rng.standard_normal((P + 7, 80)).view(dtype)
+    matrix = np.asarray(data @ data.conj().T, order=order)
+    assert_top(matrix, *rj.top_eigh(matrix, 5))
 
 
 @pytest.mark.parametrize("gap", [0, 1e-14, 1e-12, 1e-9])
@@ -42,10 +50,11 @@ def test_no_copy_of_a_repeated_eigenvalue_is_missed(rng, gap):
     assert_top(matrix, *rj.top_eigh(matrix, K))
 
 
-def test_complex_stacks_with_a_bad_and_a_lopsided_member(rng):
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_complex_stacks_with_a_bad_and_a_lopsided_member(rng, xp):
     data = rng.standard_normal((P, 2 * P)).view(complex)
     matrix, skew = data @ data.conj().T, 1e-3 * (data - data.conj().T)
-    values, vectors = rj.top_eigh(np.stack([matrix, matrix * np.nan, matrix + skew]), 2)
+    values, vectors = rj.top_eigh(xp.stack([matrix, matrix * np.nan, matrix + skew]), 2)
     assert np.isnan(values[1]).all()
     for member in 0, 2:
         assert_top(matrix, values[member], vectors[member])

@@ -1,5 +1,7 @@
 """Eigensolver kernels for processors with SIMD lanes."""
 
+from rmtjax.linalg.cpu.products import hermitian_product as hermitian_product
+from rmtjax.linalg.cpu.products import skinny_product as skinny_product
 from rmtjax.linalg.cpu.solvers import eigh as eigh
 from rmtjax.linalg.cpu.solvers import gram_eigvalsh as gram_eigvalsh
 from rmtjax.linalg.cpu.solvers import host_covariance as host_covariance

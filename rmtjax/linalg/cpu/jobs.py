@@ -39,6 +39,7 @@ class Plan(NamedTuple):
     group: int = 1  # members that are best solved together
     lanes: int = 1  # members that cost no more than one
     links: tuple[Any, ...] = ()  # what it calls: the names of LAPACK's routines, and other kernels
+    tasks: int = 1  # that a member is cut into; the fields above then count tasks
 
     def sharing(self, count: int) -> tuple[int, int]:
         """How many threads work, and how many members each takes at a time."""
@@ -56,7 +57,7 @@ def run_on_host(plan: Plan, stacks: Sequence[np.ndarray], batch_ndim: int) -> li
     results = [np.empty(batch + shape, dtype) for shape, dtype in plan.results]
     if not results[0].size:
         return results
-    count, arrays = math.prod(batch), [*stacks, *results]
+    count, arrays = math.prod(batch) * plan.tasks, [*stacks, *results]
     threads, chunk = plan.sharing(count)
     job = array("q", (0, 0, count, chunk, *plan.sizes, *map(_data, arrays)))
     kernel = _function(plan.kernel, plan.links)
@@ -79,8 +80,8 @@ def run_on_host(plan: Plan, stacks: Sequence[np.ndarray], batch_ndim: int) -> li
 
 def run_in_xla(plan: Plan, stacks: Sequence[Array], batch_ndim: int) -> Sequence[Array]:
     """The same as a step of a program for the CPU, on XLA's threads."""
-    threads, chunk = plan.sharing(math.prod(stacks[0].shape[:batch_ndim]))
-    words = batch_ndim, threads, chunk, *plan.sizes
+    threads, chunk = plan.sharing(math.prod(stacks[0].shape[:batch_ndim]) * plan.tasks)
+    words = batch_ndim, plan.tasks, threads, chunk, *plan.sizes
     attributes = {f"word{index:02}": np.int64(word) for index, word in enumerate(words)}
     with native.loading:
         target = _target(plan.kernel, plan.links)

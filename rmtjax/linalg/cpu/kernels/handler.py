@@ -1,7 +1,4 @@
-"""XLA's way into any kernel. It is linked to one kernel, and to the message for lack of memory.
-
-The attributes are the number of batch axes, of threads and of members in a chunk, then the sizes.
-"""
+"""XLA's way into any kernel. It is linked to one kernel, and to the message for lack of memory."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +18,8 @@ from rmtjax.linalg.ffi import view
 
 # The words before the job. A helper may start after the call is over, so the last user frees them.
 NO_FRAME, API, FUTURE, USERS, WORKERS, FINISHES, JOB = range(7)
-SELF, KERNEL, MESSAGE = range(-1, 2)
+SELF, KERNEL, MESSAGE = range(-1, 2)  # the links
+BATCH_AXES, TASKS, THREADS, CHUNK_SIZE, FIRST_SIZE = range(5)  # the attributes
 
 
 def entry() -> Callable[[int], int]:
@@ -43,7 +41,7 @@ def _start(frame: Any) -> int:
         return ffi.new_error(frame.api, linked(MESSAGE))
     shared, job = words(address), words(address + 8 * JOB)
     _describe(frame, job)
-    helpers = min(ffi.integer_attribute(frame, 1) - 1, (job[COUNT] - 1) // job[CHUNK])
+    helpers = min(ffi.integer_attribute(frame, THREADS) - 1, (job[COUNT] - 1) // job[CHUNK])
     if helpers <= 0:
         ffi.call(linked(KERNEL), (address + 8 * JOB,))
         failed = job[FAILED]
@@ -70,12 +68,16 @@ def _start(frame: Any) -> int:
 
 @inlined
 def _describe(frame: Any, job: Any) -> None:
-    job[FAILED], job[NEXT], job[COUNT], job[CHUNK] = 0, 0, 1, ffi.integer_attribute(frame, 2)
-    for axis in range(ffi.integer_attribute(frame, 0)):
+    job[FAILED], job[NEXT] = 0, 0
+    job[COUNT], job[CHUNK] = (
+        ffi.integer_attribute(frame, TASKS),
+        ffi.integer_attribute(frame, CHUNK_SIZE),
+    )
+    for axis in range(ffi.integer_attribute(frame, BATCH_AXES)):
         job[COUNT] *= words(ffi.argument(frame, 0).dims)[axis]
-    sizes = frame.attrs.size - 3
+    sizes = frame.attrs.size - FIRST_SIZE
     for i in range(sizes):
-        job[SIZES + i] = ffi.integer_attribute(frame, 3 + i)
+        job[SIZES + i] = ffi.integer_attribute(frame, FIRST_SIZE + i)
     for i in range(frame.args.size):
         job[SIZES + sizes + i] = ffi.argument(frame, i).data
     for i in range(frame.rets.size):
