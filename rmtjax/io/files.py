@@ -92,7 +92,7 @@ def _read(
     if kind == "mtx":
         from scipy.io import mmread
 
-        matrix = mmread(io.BytesIO(content))
+        matrix = mmread(io.BytesIO(content), spmatrix=False)
         return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix, notes
     if kind in WORKBOOKS:
         return _read_workbook(content, options)
