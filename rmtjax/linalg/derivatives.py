@@ -1,6 +1,8 @@
 """Eigenvalues and eigenvectors of JAX arrays, with derivatives that stay finite at ties."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -36,20 +38,25 @@ def _eigenpairs_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arra
     return (values, vectors), perturb(values, vectors, change, tied)
 
 
+def fused(kernel: Callable[..., Any], in_steps: Callable[..., Any]) -> Callable[..., Any]:
+    """`kernel` where no derivative is taken, and otherwise the same function `in_steps`."""
+    function = jax.custom_jvp(kernel)
+    function.defjvp(functools.partial(jax.jvp, in_steps))
+    return function
+
+
 def gram_eigenvalues(tables: Array, center: bool, of_rows: bool) -> Array:
-    """Eigenvalues of `staged_moments`, in one kernel where no derivative is taken."""
+    """The eigenvalues of `staged_moments`."""
+    options = {"center": center, "of_rows": of_rows}
 
-    def in_two_steps(tables: Array) -> Array:
-        return eigenvalues(staged_moments(tables, center=center, of_rows=of_rows))
-
-    @jax.custom_jvp
-    def fused(tables: Array) -> Array:
-        options = {"center": center, "of_rows": of_rows}
+    def at_once(tables: Array) -> Array:
         return dispatch.gram_eigvalsh(tables, batch_ndim=tables.ndim - 2, **options)[0]
 
-    fused.defjvp(functools.partial(jax.jvp, in_two_steps))
+    def in_steps(tables: Array) -> Array:
+        return eigenvalues(staged_moments(tables, **options))
+
     is_split = any(jax.typeof(tables).sharding.spec[-2:])
-    return in_two_steps(tables) if is_split else fused(tables)
+    return in_steps(tables) if is_split else fused(at_once, in_steps)(tables)
 
 
 def in_basis(vectors: Array, change: Array) -> Array:

@@ -9,13 +9,13 @@ from rmtjax.linalg.moments import staged_moments
 from rmtjax.linalg.routine import Member, routine
 
 
-def _eigh_results(matrix: Member, *, vectors: bool) -> list[Member]:
+def eigh_results(matrix: Member, *_: Member, vectors: bool) -> list[Member]:
     shape, dtype = matrix
     values = shape[:1], real_dtype(dtype)
     return [values, matrix] if vectors else [values]
 
 
-eigh = routine("rmtjax_eigh", _eigh_results, cpu=cpu.eigh, cuda=gpu.eigh, default=portable.eigh)
+eigh = routine("rmtjax_eigh", eigh_results, cpu=cpu.eigh, cuda=gpu.eigh, default=portable.eigh)
 
 tridiagonal_eigvalsh = routine(
     "rmtjax_tridiagonal_eigvalsh",

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,8 @@ def solver_dtype(*matrices: Array) -> np.dtype:
     return np.result_type(*(m.dtype for m in matrices)) if single else working_dtype(*matrices)
 
 
-def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> list[Array]:
+def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> Sequence[Array]:
+    results: Sequence[Array]
     if B is None and _is_ready(S):  # the checks below cost more than a matrix of 32 rows
         results = cpu.host_eigh(S, vectors=vectors)
         if S.ndim > 2 or not math.isnan(results[0][0]):
@@ -73,18 +75,20 @@ def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> list[Array]:
     matrices = list(named.values())
     if is_jax(matrices):
         results = _staged(*(m.astype(dtype, copy=False) for m in matrices), vectors=vectors)
-    elif B is None:
-        results = map_pieces(functools.partial(cpu.host_eigh, vectors=vectors), matrices, dtype)
     else:
-        with host_arithmetic():
-            results = to_numpy(
-                _staged(*(m.astype(dtype, copy=False) for m in matrices), vectors=vectors)
-            )
+        results = _on_host(np.broadcast_arrays(*matrices), dtype, vectors)
     if failed_alone(results[0], 1):
         for name, matrix in zip(named, matrices, strict=True):
             raise_if_unsound(matrix.astype(dtype), name)
         raise ValueError("B is not positive definite. Drop collinear variables, or add a ridge.")
     return results
+
+
+def _on_host(stacks: Sequence[np.ndarray], dtype: np.dtype, vectors: bool) -> Sequence[np.ndarray]:
+    if len(stacks) == 1 or cpu.suits_pairs(stacks[0].shape):
+        return map_pieces(functools.partial(cpu.host_eigh, vectors=vectors), stacks, dtype)
+    with host_arithmetic():
+        return map_pieces(lambda a, b: to_numpy(_staged(a, b, vectors=vectors)), stacks, dtype)
 
 
 def _is_ready(S: ArrayLike) -> bool:

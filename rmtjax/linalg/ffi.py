@@ -9,7 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba import extending
+
+intrinsic: Any = extending.intrinsic  # its stubs would have callers pass the typing context
 
 API_VERSION = 0, 3
 METADATA_EXTENSION = 1

@@ -1,15 +1,30 @@
 """The problem A v = w B v, reduced to an ordinary one by the Cholesky factor of B."""
 
+import functools
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 from jax import lax
 
 from rmtjax._arrays import Array
-from rmtjax.linalg.derivatives import eigenpairs, eigenvalues
+from rmtjax.linalg import cpu
+from rmtjax.linalg.derivatives import eigenpairs, eigenvalues, fused
+from rmtjax.linalg.dispatch import eigh_results
 from rmtjax.linalg.hermitian import adjoint, hermitian_part, is_sound
+from rmtjax.linalg.routine import routine
 
 
 def generalized_eigh(a: Array, b: Array, *, vectors: bool) -> list[Array]:
     """Ascending eigenvalues, and vectors with V* B V = I if asked. A bad member is NaN."""
+
+    def at_once(*pair: Array) -> list[Array]:
+        a, b = jnp.broadcast_arrays(*pair)
+        return list(_at_once(a, b, batch_ndim=a.ndim - 2, vectors=vectors))
+
+    return fused(at_once, functools.partial(_in_steps, vectors=vectors))(a, b)
+
+
+def _in_steps(a: Array, b: Array, *, vectors: bool) -> list[Array]:
     factor = lax.linalg.cholesky(hermitian_part(b), symmetrize_input=False)
     sound = (is_sound(a) & is_sound(b))[..., None, None]
     a, factor = jnp.broadcast_arrays(jnp.where(sound, hermitian_part(a), jnp.nan), factor)
@@ -24,3 +39,10 @@ def _divide(factor: Array, matrices: Array, by_adjoint: bool = False) -> Array:
     return lax.linalg.triangular_solve(
         factor, matrices, left_side=True, lower=True, transpose_a=by_adjoint, conjugate_a=by_adjoint
     )
+
+
+def _on_cpu(a: Array, b: Array, *, vectors: bool) -> Sequence[Array]:
+    return (cpu.eigh if cpu.suits_pairs(a.shape) else _in_steps)(a, b, vectors=vectors)
+
+
+_at_once = routine("rmtjax_generalized_eigh", eigh_results, cpu=_on_cpu, default=_in_steps)

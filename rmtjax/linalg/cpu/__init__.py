@@ -8,4 +8,5 @@ from rmtjax.linalg.cpu.solvers import host_covariance as host_covariance
 from rmtjax.linalg.cpu.solvers import host_eigh as host_eigh
 from rmtjax.linalg.cpu.solvers import host_gram_eigvalsh as host_gram_eigvalsh
 from rmtjax.linalg.cpu.solvers import suits_gram as suits_gram
+from rmtjax.linalg.cpu.solvers import suits_pairs as suits_pairs
 from rmtjax.linalg.cpu.solvers import tridiagonal_eigvalsh as tridiagonal_eigvalsh

@@ -34,7 +34,7 @@ class Plan(NamedTuple):
 
     kernel: tuple[Any, ...]  # a module of `kernels`, and the arguments of its `entry`
     sizes: tuple[int, ...]
-    results: list[Member]
+    results: Sequence[Member]
     cycles: float = 0  # roughly, for one member; with none, one thread does all
     group: int = 1  # members that are best solved together
     lanes: int = 1  # members that cost no more than one

@@ -1,5 +1,6 @@
 """The processor that the kernels are compiled for."""
 
+import contextlib
 import functools
 import os
 
@@ -15,7 +16,10 @@ def processor() -> tuple[str, str]:
     from llvmlite import binding
 
     name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
-    features = "" if name == "generic" else binding.get_host_cpu_features().flatten()
+    features = ""
+    if name != "generic":
+        with contextlib.suppress(RuntimeError):  # LLVM cannot ask on every system
+            features = binding.get_host_cpu_features().flatten()
     return name, os.environ.get("NUMBA_CPU_FEATURES", features)
 
 

@@ -75,6 +75,8 @@ def _compile(module: str, options: Sequence[Any]) -> bytes:
 
     from rmtjax.linalg.cpu.simd.system import OPTIONS
 
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError("rmtjax must compile a kernel: run it once without NUMBA_DISABLE_JIT.")
     entry = importlib.import_module(module).entry(*options)
     compiled = numba.cfunc("int64(int64)", **OPTIONS)(entry)
     # The mark has kept Numba's optimiser from unrolling, and would now keep loops unaligned.

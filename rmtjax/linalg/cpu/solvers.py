@@ -18,19 +18,27 @@ PATIENCE = 30
 SMALL_BYTES, LARGE_BYTES = 2**19, 2**21
 
 
-def host_eigh(matrices: np.ndarray, *, vectors: bool) -> list[np.ndarray]:
+def host_eigh(*stacks: np.ndarray, vectors: bool) -> list[np.ndarray]:
     """Ascending eigenvalues, and the eigenvectors if asked. A bad member is NaN.
 
-    Here and below, host arrays must be row-major, and of one of LAPACK's four dtypes.
+    A second stack, of the same shape, is B, if `suits_pairs` accepts it. Here and below, host
+    arrays must be row-major, and of one of LAPACK's four dtypes.
     """
-    plan = _dense_plan(matrices.shape, matrices.dtype, vectors)
-    return run_on_host(plan, [matrices], matrices.ndim - 2)
+    first = stacks[0]
+    plan = _dense_plan(first.shape, first.dtype, vectors, len(stacks) == 2)
+    return run_on_host(plan, stacks, first.ndim - 2)
 
 
-def eigh(matrices: Array, *, vectors: bool) -> Sequence[Array]:
+def eigh(*stacks: Array, vectors: bool) -> Sequence[Array]:
     """The same in an XLA program."""
-    plan = _dense_plan(matrices.shape, matrices.dtype, vectors)
-    return run_in_xla(plan, [matrices], matrices.ndim - 2)
+    first = stacks[0]
+    plan = _dense_plan(first.shape, first.dtype, vectors, len(stacks) == 2)
+    return run_in_xla(plan, stacks, first.ndim - 2)
+
+
+def suits_pairs(shape: tuple[int, ...]) -> bool:
+    """The generalised problem has a kernel only with a matrix in each lane."""
+    return shape[-1] <= (128 if math.prod(shape[:-2]) >= 8 else 48)
 
 
 def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> Sequence[Array]:
@@ -83,17 +91,23 @@ def _gram_cycles(terms: int, m: int, dtype: np.dtype) -> float:
 
 
 @functools.lru_cache(256)
-def _dense_plan(shape: tuple[int, ...], dtype: np.dtype, vectors: bool) -> Plan:
+def _dense_plan(
+    shape: tuple[int, ...], dtype: np.dtype, vectors: bool, paired: bool = False
+) -> Plan:
     count, p, lanes = math.prod(shape[:-2]), shape[-1], register_lanes(dtype)
     results: list[Member] = [((p,), real_dtype(dtype)), ((p, p), dtype)][: 1 + vectors]
     triangle = p * p // 2 * dtype.itemsize
-    if triangle > LARGE_BYTES * (1 if count == 1 else 2):  # LAPACK has threads for a single matrix
+    if not paired and triangle > LARGE_BYTES * (
+        1 if count == 1 else 2
+    ):  # LAPACK has threads for a single matrix
         return _lapack_plan(p, dtype, vectors, results)
-    cycles = (p**3 / 2 + 50 * p**2) / lanes * (1 + vectors) * (3 if dtype.kind == "c" else 1)
+    cycles = (
+        (p**3 / 2 + 50 * p**2) / lanes * (1 + vectors + paired) * (3 if dtype.kind == "c" else 1)
+    )
     group = PANEL_REGISTERS * lanes
-    if triangle * lanes > SMALL_BYTES or (p > 16 and count < lanes):
+    if not paired and (triangle * lanes > SMALL_BYTES or (p > 16 and count < lanes)):
         lanes = group = 1
-    kernel = "dense", dtype.name, lanes, vectors
+    kernel = "dense", dtype.name, lanes, vectors, paired
     return Plan(kernel, (p, PATIENCE, 0, 0, 0, 0), results, cycles, group, lanes, _steqr(dtype))
 
 

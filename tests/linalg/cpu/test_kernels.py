@@ -102,3 +102,19 @@ def test_a_stack_of_tables_is_one_kernel_and_overflows_only_with_its_result(rng)
     function = jax.jit(jax.vmap(lambda table: rj.spectrum(table).eigenvalues))
     assert "dot_general" not in function.lower(data).as_text()
     assert_allclose(function(data * 2.0**62) / 2.0**124, rj.spectrum(data).eigenvalues, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@pytest.mark.parametrize(("count", "p"), [(30, 1), (30, 7), (30, 18), (2, 49)])
+def test_pairs_with_variables_in_unlike_units(count, p, dtype):
+    units = np.geomspace(1e-3, 1e5, p)
+    b = families(p, dtype)["covariance"]
+    a = hard_stack(p, dtype)[:count]
+    a = (a / abs(a).max((1, 2), keepdims=True).clip(1e-35)).astype(dtype)
+    values, vectors = rj.eigh(*((m * np.outer(units, units)).astype(dtype) for m in (a, b)))
+    vectors, allowed = vectors * units[:, None], 50 * p * np.finfo(dtype).eps
+    expected = np.array([scipy.linalg.eigvalsh(m.astype(complex), b) for m in a])
+    norms = abs(expected).max(-1, keepdims=True)
+    assert (abs(values - expected) <= allowed * norms).all()
+    assert (abs(a @ vectors - b @ vectors * values[:, None]).max(1) <= allowed * norms).all()
+    assert abs(vectors.conj().mT @ b @ vectors - np.eye(p)).max() <= allowed

@@ -66,7 +66,7 @@ def entry(dtype: str, vectors: bool) -> Callable[[int], int]:
                 rounds = 0 if close_pairs(values, p) > p * p // 16 else patience // 15
                 eigenvectors(d, e, values, p, real_parts(z), scales, rounds, STEDC)
                 for k in range(count):
-                    normalize(z + k * p, p, panels(scales)[k] + 0 * unit)
+                    normalize(z + k * p, p, panels(scales)[k], 1 + 0 * unit)
                 matrix = members(Number, job[VECTORS], p * p, start, stop)
                 store(z, p, matrix)
                 product = right, upper, adjoint, size, size, full, size, taus

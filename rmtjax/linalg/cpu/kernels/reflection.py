@@ -17,11 +17,11 @@ from rmtjax.linalg.cpu.simd.system import inlined, stage
 
 
 @inlined
-def normalize(panel: Any, p: int, scale: Any) -> None:
+def normalize(panel: Any, p: int, to_unit: Any, scale: Any) -> None:
     """What is left of the random start becomes an exact zero, as in a block-diagonal matrix."""
     for i in range(p):
-        x = real_parts(panel)[i] * scale
-        panel[i] = where(magnitude(x) < epsilon(x) ** 1.5, 0, x)
+        x = real_parts(panel)[i] * to_unit
+        panel[i] = where(magnitude(x) < epsilon(x) ** 1.5, 0, x) * scale
 
 
 @inlined

@@ -11,8 +11,8 @@ from rmtjax.linalg.cpu.native import LINKED
 from rmtjax.linalg.cpu.simd.packs import primitive
 from rmtjax.linalg.cpu.simd.pointers import WORD, at, size_of
 
-OPTIONS = {"error_model": "numpy", "_nrt": False}
-_UNWRAPPED = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_UNWRAPPED: dict[str, Any] = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 stage: Any = numba.njit(**_UNWRAPPED)
 inlined: Any = numba.njit(**_UNWRAPPED, forceinline=True)
 
