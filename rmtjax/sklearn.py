@@ -133,14 +133,17 @@ class SparseSpikedPCA(_Components):
         n_components: int | None = None,
         *,
         alpha: float = 0.01,
+        noise: str = "auto",
         basis: ArrayLike = None,
         max_components: int | None = None,
     ) -> None:
         self.n_components, self.alpha = n_components, alpha
-        self.basis, self.max_components = basis, max_components
+        self.noise, self.basis, self.max_components = noise, basis, max_components
 
     def _find(self, X: np.ndarray, rank: int | None) -> Any:
-        return sparse_pca(X, rank, self.alpha, max_rank=self.max_components, basis=self.basis)
+        return sparse_pca(
+            X, rank, self.alpha, max_rank=self.max_components, noise=self.noise, basis=self.basis
+        )
 
 
 class ShrunkCovariance(OneToOneFeatureMixin, TransformerMixin, _AllowsMissing, EmpiricalCovariance):

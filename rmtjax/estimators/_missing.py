@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import jax
+import numpy as np
+
 from rmtjax._arrays import Array
 from rmtjax.estimators._principal import centred, principal, shrunk, signal_in
 from rmtjax.estimators._stacks import held
-from rmtjax.inference._members import dot, inverse, iterate, may, namespace, squared
+from rmtjax.inference._members import dot, inverse, iterate, namespace, squared
 
 MOST_ROUNDS = 100
 TOLERANCE = 1e-3  # of a filled entry's root mean square change, over its column's deviation
@@ -23,8 +26,15 @@ def completed(tables: Array, center: bool, *, white: bool = False) -> tuple[Arra
     xp, (members, n, p) = namespace(tables), tables.shape
     flat = tables.reshape(members, n * p)
     sound = xp.isfinite(dot(flat, flat.conj()))
-    if not may(~sound):
-        return tables, sound
+    if xp is np:
+        return (tables, sound) if sound.all() else _filled(tables, center, white)
+    return jax.lax.cond(
+        sound.all(), lambda: (tables, sound), lambda: _filled(tables, center, white)
+    )
+
+
+def _filled(tables: Array, center: bool, white: bool) -> tuple[Array, Array]:
+    xp, (_, n, p) = namespace(tables), tables.shape
     seen = ~xp.isnan(tables)
     known = xp.where(seen, tables, 0)
     sound = xp.isfinite(squared(known).sum((1, 2))) & seen.any(1).all(1)

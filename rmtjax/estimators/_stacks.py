@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
@@ -15,14 +15,43 @@ from rmtjax._cache import compiled
 from rmtjax.inference import options
 from rmtjax.inference._members import may, namespace
 from rmtjax.inference.placement import on_host_or_staged
+from rmtjax.inference.result import Labels, _matched, is_frame
 from rmtjax.linalg.blocks import as_table
 from rmtjax.linalg.moments import degrees_of_freedom
 from rmtjax.simulate._draws import cores
+
+Result = TypeVar("Result")
 
 # Small enough for the cache, and large enough to hide Python.
 PIECE_ENTRIES = 2**19
 # Larger members are left to BLAS's own threads.
 MOST_ENTRIES_FOR_THREADS = 2**15
+
+
+@dataclass_transform(field_specifiers=(dataclasses.field,))
+def result_type(cls: type[Result]) -> type[Result]:
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+
+@result_type
+class Fitted:
+    """A result that transforms new rows. A data frame's columns are matched by name."""
+
+    mean: Array
+    labels: Labels | None = dataclasses.field(
+        default=None, kw_only=True, repr=False, metadata={"static": True}
+    )
+
+    def _centred(self, X: ArrayLike) -> Array:
+        table = as_table(_matched(X, self.labels.columns) if self.labels and is_frame(X) else X)
+        table, mean = as_floats(
+            X=table.toarray() if sparse.issparse(table) else table, mean=self.mean
+        )
+        if table.shape[-1] != mean.shape[-1]:
+            raise ValueError(f"X has {table.shape[-1]} columns, and the fit had {mean.shape[-1]}.")
+        if is_alone(table, table) and np.isinf(table).any():
+            raise_for_table(table)
+        return table - mean[..., None, :]
 
 
 def as_data(X: ArrayLike, center: bool = True) -> Array:
@@ -92,8 +121,10 @@ def is_alone(table: Array, result: Any) -> bool:
     return table.ndim == 2 and not is_traced(result)
 
 
-def finished(table: Array, result: Any, **axes: int) -> Any:
+def finished(X: ArrayLike, table: Array, result: Any, **axes: int) -> Any:
     """For one data set, raise if it failed, and cut the named fields to its rank on their axes."""
+    if isinstance(result, Fitted) and is_frame(X):
+        result = dataclasses.replace(result, labels=Labels(None, X.columns))
     if not is_alone(table, result):
         return result
     rank = int(result.rank)
@@ -109,17 +140,6 @@ def finished(table: Array, result: Any, **axes: int) -> Any:
         if hasattr(result, "_replace")
         else dataclasses.replace(result, **cut)
     )
-
-
-def new_rows(X: ArrayLike, mean: Array) -> Array:
-    """Rows to transform, less the fitted mean."""
-    table = as_table(X)
-    table, mean = as_floats(X=table.toarray() if sparse.issparse(table) else table, mean=mean)
-    if table.shape[-1] != mean.shape[-1]:
-        raise ValueError(f"X has {table.shape[-1]} columns, and the fit had {mean.shape[-1]}.")
-    if is_alone(table, table) and np.isinf(table).any():
-        raise_for_table(table)
-    return table - mean[..., None, :]
 
 
 def raise_for_table(table: Array) -> None:

@@ -46,7 +46,7 @@ def denoise(
     table = as_data(X, center)
     rank, _ = checked_choices(table.shape, center, rank, None, alpha)
     result = each_member(_denoise, table, rank=rank, alpha=float(alpha), center=bool(center))
-    return finished(table, result)
+    return finished(X, table, result)
 
 
 def _denoise(tables: Array, *, rank: int | None, alpha: float, center: bool) -> Denoised:

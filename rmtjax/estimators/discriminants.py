@@ -4,20 +4,20 @@ import dataclasses
 import math
 from typing import Any
 
-import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, is_traced
 from rmtjax.estimators._missing import completed
 from rmtjax.estimators._principal import beta_of, centred, decomposed
 from rmtjax.estimators._stacks import (
+    Fitted,
     as_data,
     checked_choices,
     each_member,
     finished,
     held,
     is_alone,
-    new_rows,
+    result_type,
     spoiled,
 )
 from rmtjax.inference._members import epsilon, first, matmul, namespace, resized, squared
@@ -30,9 +30,8 @@ from rmtjax.laws.largest_jacobi_root import RoyRoot
 from rmtjax.linalg.top import with_largest_entry_positive
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class Discriminants:
+@result_type
+class Discriminants(Fitted):
     """Directions, one a row, along which the groups have variance 1; zero past a member's rank.
 
     `roots` are all the eigenvalues of inv(E) H. `centres` are the groups' mean scores and `priors`
@@ -42,14 +41,13 @@ class Discriminants:
     rank: Array
     components: Array
     roots: Array
-    mean: Array
     centres: Array
     priors: Array
     classes: tuple[Any, ...] = dataclasses.field(default=(), metadata={"static": True})
 
     def transform(self, X: ArrayLike) -> Array:
         """The scores. A NaN counts as the column's mean."""
-        rows = new_rows(X, self.mean)
+        rows = self._centred(X)
         xp = namespace(rows)
         return matmul(xp.where(xp.isnan(rows), 0, rows), self.components.mT)
 
@@ -110,7 +108,7 @@ def discriminant_analysis(
             "rmtjax.sklearn.ShrunkCovariance to scikit-learn's LinearDiscriminantAnalysis."
         )
     classes = np.asarray(groups, object)[np.unique(codes, return_index=True)[1]]
-    result = finished(table, result, components=0, centres=1)
+    result = finished(X, table, result, components=0, centres=1)
     return dataclasses.replace(result, classes=tuple(classes.tolist()))
 
 
@@ -139,5 +137,5 @@ def _discriminate(
     directions = resized(kept * with_largest_entry_positive(xp.where(kept, directions, 1)), size)
     counts = counts.astype(roots.dtype)
     centres = matmul(between * scale / counts[..., None] ** 0.5, directions)
-    parts = rank.astype(np.int32), directions.mT, roots, mean[:, 0], centres, counts / n
+    parts = mean[:, 0], rank.astype(np.int32), directions.mT, roots, centres, counts / n
     return spoiled(Discriminants(*parts), sound)

@@ -1,6 +1,5 @@
 """Factor analysis by maximum likelihood, with the number of factors tested."""
 
-from typing import NamedTuple
 
 import numpy as np
 
@@ -8,12 +7,13 @@ from rmtjax._arrays import Array, ArrayLike
 from rmtjax.estimators._missing import completed
 from rmtjax.estimators._principal import centred
 from rmtjax.estimators._stacks import (
+    Fitted,
     as_data,
     checked_choices,
     each_member,
     finished,
     held,
-    new_rows,
+    result_type,
     spoiled,
 )
 from rmtjax.estimators._uniqueness import count_factors, most_likely, profile
@@ -27,7 +27,8 @@ from rmtjax.inference._members import (
 from rmtjax.linalg.top import with_largest_entry_positive
 
 
-class Factors(NamedTuple):
+@result_type
+class Factors(Fitted):
     """The covariance is `components.T @ components.conj() + diag(noise_variance)`.
 
     Past a member's rank the components are zero. `converged` is 1 or 0.
@@ -36,12 +37,11 @@ class Factors(NamedTuple):
     rank: Array
     components: Array
     noise_variance: Array
-    mean: Array
     converged: Array
 
     def transform(self, X: ArrayLike) -> Array:
         """The expected factors, given each row's entries that are not NaN."""
-        rows = new_rows(X, self.mean)
+        rows = self._centred(X)
         xp, seen = namespace(rows), ~namespace(rows).isnan(rows)
         weighted = self.components.conj() * inverse(self.noise_variance)[..., None, :]
         right = matmul(xp.where(seen, rows, 0), weighted.mT)
@@ -76,7 +76,7 @@ def factor_analysis(
     rank, size = checked_choices(table.shape, center, rank, max_rank, alpha)
     choices = {"size": size, "alpha": float(alpha) if rank is None else None}
     result = each_member(_factor_analysis, table, center=bool(center), **choices)
-    return finished(table, result, components=0)
+    return finished(X, table, result, components=0)
 
 
 def _factor_analysis(tables: Array, *, center: bool, size: int, alpha: float | None) -> Factors:
@@ -97,5 +97,5 @@ def _factor_analysis(tables: Array, *, center: bool, size: int, alpha: float | N
     loadings = used * with_largest_entry_positive(xp.where(used, loadings, 1))
     components = resized(loadings.mT, size, 1)
     return spoiled(
-        Factors(rank, components, scale**2, mean[:, 0], converged.astype(np.int32)), sound
+        Factors(mean[:, 0], rank, components, scale**2, converged.astype(np.int32)), sound
     )

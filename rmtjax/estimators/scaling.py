@@ -70,7 +70,7 @@ def mds(
             "distances must not be negative or overflow when squared, and must be zero on the "
             "diagonal. Similarities or a covariance are not distances."
         )
-    return finished(matrix, result, coordinates=1)
+    return finished(distances, matrix, result, coordinates=1)
 
 
 def _embed(distances: Array, *, size: int, alpha: float | None) -> Embedding:

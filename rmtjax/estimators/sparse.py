@@ -1,13 +1,14 @@
 """Principal components that use few coordinates, with thresholds chosen from the data."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
 from rmtjax.estimators._missing import completed
+from rmtjax.estimators._noise import no_whitening, whitening
 from rmtjax.estimators._principal import (
     beta_of,
     centred,
@@ -18,24 +19,28 @@ from rmtjax.estimators._principal import (
     varying_columns,
 )
 from rmtjax.estimators._stacks import (
+    Fitted,
     as_data,
     checked_choices,
     each_member,
     finished,
     held,
-    new_rows,
+    is_alone,
+    result_type,
     spoiled,
 )
 from rmtjax.estimators._support import find_support
 from rmtjax.inference._members import dot, inverse, matmul, may, namespace, resized, squared
 from rmtjax.inference.eigenvectors import least_squares
+from rmtjax.inference.fit import fit_spikes
 from rmtjax.inference.rank import share_pvalues
 from rmtjax.inference.spikes import unbiased
 from rmtjax.linalg import top_eigh
 from rmtjax.linalg.top import with_largest_entry_positive
 
 
-class SparseComponents(NamedTuple):
+@result_type
+class SparseComponents(Fitted):
     """Unit `components`, one a row, and their sparse `coefficients` in the basis.
 
     `spikes` are their population eigenvalues. Past a member's rank the vectors are zero and the
@@ -47,11 +52,10 @@ class SparseComponents(NamedTuple):
     coefficients: Array
     spikes: Array
     noise_variance: Array
-    mean: Array
 
     def transform(self, X: ArrayLike) -> Array:
         """Least-squares scores, from each row's entries that are not NaN."""
-        rows, components = new_rows(X, self.mean), self.components
+        rows, components = self._centred(X), self.components
         xp, (*batch, n, p), k = namespace(rows), rows.shape, components.shape[-2]
         members = math.prod(batch)
         components = xp.broadcast_to(components, (*batch, k, p)).reshape(members, k, p)
@@ -67,6 +71,7 @@ def sparse_pca(
     center: bool = True,
     max_rank: int | None = None,
     *,
+    noise: str = "auto",
     basis: ArrayLike = None,
 ) -> SparseComponents:
     """Principal components with the coordinates that hold only noise set to zero.
@@ -75,11 +80,13 @@ def sparse_pca(
     ones are regressed out. The support comes from false discovery thresholds (Johnstone and Lu
     2009; Ma 2013), and is everything where that would lose more signal than noise. A component
     counts if it is significant as a sparse one or as a dense one, so it may lie below the
-    transition of ordinary PCA. The noise is taken to be white.
+    transition of ordinary PCA.
 
     Args:
         X: `(..., n, p)`, one sample a row, NaN if missing.
         rank, alpha, center, max_rank: as in `fit_spikes`.
+        noise: `"auto"` takes the columns' scales and the rank from `fit_spikes` if the noise is
+            clearly not white. `"white"` never does, and compiles much faster.
         basis: orthonormal rows `(q, p)`, such as wavelets, in which the components are sparse.
 
     >>> X = np.random.default_rng(0).standard_normal((100, 500))
@@ -87,13 +94,22 @@ def sparse_pca(
     >>> sparse_pca(X).components.nonzero()[1]
     array([0, 1, 2, 3])
     """
+    if not isinstance(noise, str) or noise not in ("auto", "white"):
+        raise ValueError(f"noise must be 'auto' or 'white', not {noise!r}.")
     table = as_data(X, center)
     basis = None if basis is None else _as_basis(basis, table)
     shape = table.shape[-2], table.shape[-1] if basis is None else len(basis)
     rank, size = checked_choices(shape, center, rank, max_rank, alpha)
-    choices = {"size": size, "alpha": float(alpha) if rank is None else None}
+    choices = {
+        "size": size,
+        "alpha": float(alpha),
+        "counted": rank is None,
+        "auto": noise == "auto",
+    }
     result = each_member(_sparse_pca, table, basis, center=bool(center), **choices)
-    return finished(table, result, components=0, coefficients=0, spikes=0)
+    if is_alone(table, result) and result.rank < 0 and np.isfinite(table).all():
+        fit_spikes(table, center=center)  # names the fault, if it is one that the fit found
+    return finished(X, table, result, components=0, coefficients=0, spikes=0)
 
 
 def _as_basis(basis: ArrayLike, table: Array) -> Array:
@@ -110,7 +126,7 @@ def _as_basis(basis: ArrayLike, table: Array) -> Array:
 
 
 def _sparse_pca(
-    tables: Array, basis: Array, *, center: bool, size: int, alpha: float | None
+    tables: Array, basis: Array, *, center: bool, size: int, alpha: float, counted: bool, auto: bool
 ) -> SparseComponents:
     tables, sound = completed(tables, center, white=True)
     xp, dof, (rows, mean) = namespace(tables), tables.shape[1] - center, centred(tables, center)
@@ -118,39 +134,52 @@ def _sparse_pca(
         basis = xp.asarray(basis, rows.dtype)
         rows = matmul(rows, basis.conj().T)
     squares, p = principal(rows, vectors=False)[0], varying_columns(rows)
-    variance = signal_in(rows, squares, dof, alpha or 0.01).noise_variance
-    sound &= squares[:, 0] > 0
+    signal = signal_in(rows, squares, dof, alpha)
+    noise = whitening(rows, signal, center, alpha) if auto else no_whitening(rows, signal)
+    variance = xp.where(noise.needed, noise.variance, signal.noise_variance)
+    sound &= (squares[:, 0] > 0) & (noise.rank >= 0)
     # Data with no noise still needs a unit.
     unit = xp.where(sound, xp.maximum(variance, xp.finfo(p.dtype).eps * squares[:, 0] / dof), 1)
 
     def step(state: tuple[Array, Array], taken: Array) -> Any:
         left = xp.maximum(xp.zeros_like(p) + (dof - taken), 1)
-        return _next_component(*state, left, p - taken, alpha)
+        verdict = xp.where(noise.needed, taken < noise.rank, -1) if counted else None
+        return _next_component(*state, left, p - taken, verdict, alpha)
 
-    start = rows * unit[:, None, None] ** -0.5, sound
+    start = (
+        xp.where(sound[:, None], inverse(noise.scale) * unit[:, None] ** -0.5, 0)[:, None] * rows,
+        sound,
+    )
     found, vectors, spikes = _while_any(step, start, size)
+    vectors = vectors * noise.scale[:, None]
+    vectors = vectors * xp.where(found, squared(vectors).sum(2), 1)[..., None] ** -0.5
     components = vectors if basis is None else matmul(vectors, basis)
     padded = xp.where(found[..., None], components, 1)
     phase = dot(with_largest_entry_positive(padded.mT).mT, components.conj())[..., None]
     spikes = xp.where(found, spikes * unit[:, None], variance[:, None])
     rank = found.sum(1).astype(np.int32)
     result = SparseComponents(
-        rank, components * phase, vectors * phase, spikes, variance, mean[:, 0]
+        mean[:, 0], rank, components * phase, vectors * phase, spikes, variance
     )
     return spoiled(result, sound)
 
 
-def _next_component(rows: Array, alive: Array, dof: Array, p: Array, alpha: float | None) -> Any:
-    """The rows with it regressed out; and whether it is real, its vector and its spike."""
+def _next_component(
+    rows: Array, alive: Array, dof: Array, p: Array, verdict: Array, alpha: float
+) -> Any:
+    """The rows with it regressed out; and whether it is real, its vector and its spike.
+
+    `verdict` is 1 or 0 where it is already known whether it is real, else -1; None if all are.
+    """
     xp, scaled = namespace(rows), rows * dof[:, None, None] ** -0.5
     top, dense = _leading(held(scaled))
     support = find_support(held(scaled), dof, p, dense)
-    if alpha is not None:
+    if verdict is not None:
         share = top * inverse(squared(held(scaled)).sum((1, 2)))
         is_sparse = support.evidence > -math.log(alpha)
         is_dense = (share_pvalues(share, dof, p, beta_of(rows)) < alpha) & (top > 1)
-        alive = alive & (is_sparse | is_dense)
-        support = support._replace(beats_dense=support.beats_dense | ~is_dense)
+        alive = alive & xp.where(verdict < 0, is_sparse | is_dense, verdict > 0)
+        support = support._replace(beats_dense=support.beats_dense | (is_sparse & ~is_dense))
         if not may(alive):
             return (rows, alive), (alive, xp.zeros_like(dense), top)
     mask = xp.where(support.beats_dense[:, None], support.mask, True)

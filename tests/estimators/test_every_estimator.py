@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,7 +29,7 @@ def leading(components):
 ESTIMATES = {
     "shrink_covariance": (rj.shrink_covariance, 2),
     "denoise": (lambda X: rj.denoise(X).signal, 1),
-    "sparse_pca": (lambda X: leading(rj.sparse_pca(X, max_rank=2).components), 0),
+    "sparse_pca": (lambda X: leading(rj.sparse_pca(X, max_rank=2, noise="white").components), 0),
     "factor_analysis": (lambda X: leading(rj.factor_analysis(X, max_rank=2).components), 1),
     "mds": (lambda X: rj.mds(distances(X), max_rank=2).coordinates[..., :1], 1),
     "discriminants": (lambda X: rj.discriminant_analysis(X, GROUPS, rank=1).components, -1),
@@ -113,3 +114,15 @@ def test_complex_data_turned_by_a_phase_gives_the_same(name):
 def test_unusable_tables_name_their_fault(estimator, X, message):
     with pytest.raises(ValueError, match=message):
         estimator(X)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [rj.sparse_pca, rj.factor_analysis, lambda X: rj.discriminant_analysis(X, GROUPS, 1)],
+)
+def test_new_rows_are_matched_by_column_name(estimator):
+    frame = pd.DataFrame(tables(1)[0]).add_prefix("x")
+    fit = estimator(frame)
+    np.testing.assert_allclose(fit.transform(frame.iloc[:, ::-1]), fit.transform(frame.to_numpy()))
+    with pytest.raises(ValueError, match="lacks"):
+        fit.transform(frame.rename(columns={"x0": "y"}))

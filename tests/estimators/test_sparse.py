@@ -41,3 +41,14 @@ def test_two_components_sparse_in_a_basis(rng):
     np.testing.assert_allclose(found.transform(rows), scores[:3])
     with pytest.raises(ValueError, match="orthonormal"):
         rj.sparse_pca(X, basis=2 * basis)
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.5])
+def test_unequal_noise_gives_no_component_and_hides_none(rng, spread):
+    scales = np.exp(spread * rng.standard_normal(300))
+    X = rng.standard_normal((5, 150, 300)) * scales
+    assert not rj.sparse_pca(X).rank.any()
+    truth = np.r_[scales[:8], np.zeros(292)]
+    found = rj.sparse_pca(X + rng.standard_normal((5, 150, 1)) * truth)
+    assert (found.rank == 1).all()
+    assert overlap(found.components, truth / np.linalg.norm(truth)) > 0.9

@@ -1,0 +1,56 @@
+"""The noise under sparse components, which must not be mistaken for unequal variances."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rmtjax._arrays import Array
+from rmtjax.estimators._principal import Signal, beta_of
+from rmtjax.estimators._stacks import held
+from rmtjax.inference._members import inverse, namespace, select, squared, where_needed
+from rmtjax.inference.fit import fit_spikes
+from rmtjax.inference.noise.checks import normal_score
+
+# The fit is asked from this many components, or from this many standard errors of quiet columns.
+MANY_COMPONENTS, QUIET_LIMIT = 3, 4
+
+
+class Whitening(NamedTuple):
+    """Where `needed`, the fit's column scales, rank and noise variance."""
+
+    needed: Array
+    scale: Array
+    rank: Array
+    variance: Array
+
+
+def no_whitening(rows: Array, signal: Signal) -> Whitening:
+    scale = namespace(rows).ones_like(rows[:, 0].real)
+    return Whitening(signal.rank < 0, scale, signal.rank, held(signal.noise_variance))
+
+
+def whitening(rows: Array, signal: Signal, center: bool, alpha: float) -> Whitening:
+    """A sparse component makes a few columns louder, and `fit_spikes` may whiten it away.
+
+    So its word is taken only on a sign that such a component does not give: many columns that are
+    quieter than the noise, or components that whitening removes.
+    """
+    xp, (rows, signal), dof = namespace(rows), held((rows, signal)), rows.shape[1] - center
+    ratios = squared(rows).sum(1) / dof * inverse(signal.noise_variance)[:, None]
+    scores = normal_score(ratios, xp.full_like(ratios, beta_of(rows) * dof))
+    count = (ratios > 0).sum(1)
+    # Half a squared normal has mean 1/2 and variance 5/4.
+    excess = ((ratios > 0) * xp.minimum(scores, 0) ** 2).sum(1) - count / 2
+    quiet = excess > QUIET_LIMIT * (1.25 * count) ** 0.5
+
+    def ask(white: Whitening, fixed: Any) -> Whitening:
+        rows, quiet = fixed
+        fit = fit_spikes(rows, alpha=alpha, center=center, method="inversion")
+        needed = fit.noise.whitened & (quiet | (fit.rank < white.rank))
+        found = Whitening(
+            needed, fit.noise.column_scale, fit.rank.astype(np.int32), fit.noise_variance
+        )
+        return select(needed, found, white)
+
+    doubted = quiet | (signal.rank >= MANY_COMPONENTS)
+    return where_needed(doubted, ask, no_whitening(rows, signal), (rows, quiet))
