@@ -1,5 +1,6 @@
 """Speed of the laws beside their peers, and Tracy-Widom's error: `python -m benchmarks.laws`."""
 
+import functools
 import sys
 
 import jax
@@ -58,7 +59,7 @@ def exact_pvalues():
     print_header("p", "Wishart, ms", "Jacobi, ms", "Wishart, left tail", "Jacobi, left tail")
     for p in (5, 100, 500, 2048):
         calls = {
-            (s, law): lambda law=law, x=place(s): law.logsf(x)
+            (s, law): functools.partial(law.logsf, place(s))
             for s in (1, -4)
             for law, place in pair_of_laws(p)
         }

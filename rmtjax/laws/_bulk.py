@@ -1,5 +1,6 @@
 """Limit laws of a whole spectrum: a square-root density between two edges, and an atom at zero."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -52,9 +53,8 @@ def bulk_logit(left: Array, right: Array, masses: Sequence[Array], poles: Sequen
     left, right, *parts = jnp.broadcast_arrays(left, right, *masses, *poles)
     mass, r = jnp.stack(parts).astype(left.dtype).reshape(2, len(masses), *left.shape)
     near = jnp.stack([left, right])[:, None]
-    below, above = sum(
-        jnp.unstack(mass * _mass_from_edge(near, near[::-1], jnp.stack([r, -r])), axis=1)
-    )
+    tails: Array = mass * _mass_from_edge(near, near[::-1], jnp.stack([r, -r]))
+    below, above = functools.reduce(jnp.add, jnp.unstack(tails, axis=1))
     return jnp.log(below / above)
 
 

@@ -95,7 +95,7 @@ def one_of(value: Any, name: str, options: tuple[Any, ...]) -> Any:
     return next(option for option in options if option == value)
 
 
-def draws_shape(shape: int | Iterable[int], batch: tuple[int, ...]) -> tuple[int, ...]:
+def draws_shape(shape: ArrayLike, batch: tuple[int, ...]) -> tuple[int, ...]:
     """The draws' own axes come first, then the law's batch axes."""
     sizes = np.atleast_1d(shape)
     if sizes.size and (sizes.ndim > 1 or sizes.dtype.kind not in "iu" or sizes.min() < 0):

@@ -40,11 +40,8 @@ def inverse_logit(law: "Law", target: Array) -> Array:
         return jnp.where(done, x, new), below, above, done | close | stuck, steps + 1
 
     start = [jnp.full_like(target, value) for value in (law._typical(), low, high)]
-    return jax.lax.while_loop(
-        lambda state: ~jnp.all(state[3]) & (state[4] < MOST_STEPS),
-        improve,
-        (*start, jnp.isnan(target), 0),
-    )[0]
+    state: tuple[Array, ...] = (*start, jnp.isnan(target), 0)
+    return jax.lax.while_loop(lambda s: ~s[3].all() & (s[4] < MOST_STEPS), improve, state)[0]
 
 
 @inverse_logit.defjvp

@@ -29,8 +29,9 @@ class LargestJacobiRoot(SizedRoot):
     N = dof1 + dof2 - 2 h, sin^2(g / 2) = (min(p, dof1) - h) / N, sin^2(f / 2) is the same with
     the max, and h is 1/2 for real data and 0 for complex (Johnstone 2008).
 
-    >>> print(f"{LargestJacobiRoot(p=5, dof1=6, dof2=26).isf(0.05):.10f}")
-    0.6068894038
+    >>> law = LargestJacobiRoot(p=5, dof1=6, dof2=26, method="tracy-widom")
+    >>> print(f"{law.isf(0.05):.4f}")  # the exact law gives 0.6069
+    0.6152
     """
 
     _static = ("p", "dof1", "dof2", "beta", "method")

@@ -24,7 +24,7 @@ class LargestWishartRoot(SizedRoot):
 
     and n, m are `dof` and `p`, less 1/2 for real data (Johnstone 2007).
 
-    >>> print(f"{LargestWishartRoot(dof=10, p=10).sf(42.5):.10f}")
+    >>> print(f"{np.exp(LargestWishartRoot(dof=10, p=10).logsf(42.5)):.10f}")
     0.0572628377
     """
 

@@ -52,7 +52,7 @@ class WignerSurmise(Law):
         # The incomplete gamma function: a series on the left, a finite sum on the right.
         k, b = self._gamma_law()
         near, far = jnp.where(x < 1, x, 1), jnp.where(x < 1, 1, x)
-        series = 1.0
+        series: Array = 1.0
         for n in range(26, 0, -1):
             series = 1 + series * b * near**2 / (k + n)
         logcdf = self._log_density(near) + jnp.log(near * series / (2 * k))

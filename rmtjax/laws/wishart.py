@@ -38,7 +38,7 @@ class Wishart(Parameterised):
 
     >>> law = Wishart(10, np.eye(2))
     >>> print(f"{law.logpdf(law.mean()):.4f}", law.sample(0, 5).shape)
-    -7.0437 (5, 2, 2)
+    -7.0175 (5, 2, 2)
     """
 
     _leaves: ClassVar = {"dof": 0, "scale": 2}

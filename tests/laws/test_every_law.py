@@ -33,8 +33,9 @@ LAWS = [
     rj.LargestJacobiRoot(50, 80, 300, method="tracy-widom"),
 ]
 every_law = pytest.mark.parametrize("law", LAWS, ids=repr)
+# The exact laws meet the transformations in the tests of `manova`.
 one_of_each = pytest.mark.parametrize(
-    "law", {type(law): law for law in LAWS[::-1]}.values(), ids=repr
+    "law", {type(law): law for law in LAWS[::-1] if law is not EXACT}.values(), ids=repr
 )
 LEVELS = np.array([1e-4, 0.05, 0.5, 0.9, 0.999])
 
@@ -54,7 +55,7 @@ def test_the_density_integrates_to_the_tail(law):
     assert_allclose(np.exp(law.logpdf(x)) @ dx, 0.95, rtol=1e-9)
 
 
-@pytest.mark.parametrize("law", [law for law in LAWS if law is not EXACT], ids=repr)
+@pytest.mark.parametrize("law", LAWS[:10] + LAWS[11:12], ids=repr)
 def test_moments_are_those_of_the_quantiles(law):
     z = np.linspace(-7, 7, 113)
     x, weights = law.isf(stats.norm.sf(z)), stats.norm.pdf(z) * (z[1] - z[0])
@@ -81,11 +82,11 @@ def test_float32_under_jit_vmap_and_grad(law):
     assert value.dtype == slope.dtype == np.float32
     assert_allclose(value, law.logsf(exact), rtol=1e-4)
     assert_allclose(slope, -np.exp(law.logpdf(exact) - law.logsf(exact)), rtol=2e-4)
-    assert_lowers_for_accelerators(tail_and_slope, law, x)
+    assert_lowers_for_accelerators(type(law).logsf, law, x)
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("law", [LAWS[i] for i in (1, 5)], ids=repr)
+@pytest.mark.parametrize("law", [LAWS[1], LAWS[7]], ids=repr)
 def test_quantiles_are_differentiable_in_the_parameters_and_the_level(law):
     gradients = jax.jit(jax.grad(lambda law, q: law.isf(q), (0, 1)))(law, 0.1)
     slope = sum(

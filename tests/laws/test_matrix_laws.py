@@ -75,8 +75,9 @@ def test_joint_densities_integrate_to_one_and_describe_their_draws(make, ends, b
     law, (points, weights) = make(beta), ordered_pairs(*ends)
     mass = np.exp(law.logpdf(points)) * weights
     assert_allclose(mass.sum(), 1, rtol=1e-8)
-    draws = law.sample(0, 4000)
-    assert (abs(draws.mean(0) - np.tensordot(mass, points)) < 4 * draws.std(0) / 4000**0.5).all()
+    if beta == 4:  # the samplers have their own tests; this one is of the scale
+        draws = law.sample(0, 4000)
+        assert (abs(draws.mean(0) - np.tensordot(mass, points)) < 4 * stats.sem(draws)).all()
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,7 @@ def split_by_group(table: Array, codes: Array, groups: int) -> tuple[Array, Arra
     members = math.prod(batch)
     rows = table.reshape(members * n, p)
     cell = (codes + groups * np.arange(members).reshape(*batch, 1)).ravel()
+    counts: Array
     if is_jax(table):
         counts = jnp.bincount(cell, length=members * groups)
         sums = jax.ops.segment_sum(rows, cell, members * groups)

@@ -19,16 +19,19 @@ class Text(str):
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-class Outcome:
-    """A test's result: a pytree whose arrays all begin with the stack's axes."""
+class _Record:
+    """Its subclasses are frozen dataclasses and pytrees."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False, kw_only=True)(cls)
+        jax.tree_util.register_dataclass(cls)
+
+
+class Outcome(_Record):
+    """A test's result. Its arrays all begin with the stack's axes."""
 
     statistic: Array
     log_pvalue: Array
-
-    def __init_subclass__(cls) -> None:
-        cls.__annotations__ = {**Outcome.__annotations__, **cls.__annotations__}
-        dataclasses.dataclass(frozen=True, eq=False, kw_only=True)(cls)
-        jax.tree_util.register_dataclass(cls)
 
     @property
     def pvalue(self) -> Array:

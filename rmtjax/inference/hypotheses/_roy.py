@@ -1,5 +1,6 @@
 """Roy's test with its exact p-value, and the three classical statistics of the same roots."""
 
+import dataclasses
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -84,7 +85,7 @@ class RoyTest(Outcome):
         return super().__getitem__((*stack, self.terms.index(index)))._without_terms()
 
     def _without_terms(self) -> Self:
-        return type(self)(**vars(self) | {"terms": (), "untestable": ()})
+        return dataclasses.replace(self, terms=(), untestable=())
 
     def _is_stack(self) -> bool:
         return np.ndim(self.statistic) > bool(self.terms)
@@ -155,3 +156,13 @@ def raise_if_all(failed: Array, message: str, *values: Array) -> None:
     """A fault of every member is the caller's; one of some members leaves NaN in those."""
     if not is_traced(failed, values) and np.size(failed) and np.all(failed):
         raise ValueError(message.format(*(np.max(value) for value in values)))
+
+
+def raise_if_too_few_rows(result: RoyTest, model: str, advice: str = "") -> None:
+    raise_if_all(
+        result.dof2 < result.p,
+        f"Too few rows: the {model} leave {{}} degrees of freedom for error, and the responses "
+        f"need {{}}. Use fewer responses or {model}{advice}.",
+        result.dof2,
+        result.p,
+    )

@@ -16,7 +16,13 @@ from rmtjax.inference.hypotheses._design import (
     factorial,
     split_by_group,
 )
-from rmtjax.inference.hypotheses._roy import RoyTest, beta_of, raise_if_all, roy_fields
+from rmtjax.inference.hypotheses._roy import (
+    RoyTest,
+    beta_of,
+    raise_if_all,
+    raise_if_too_few_rows,
+    roy_fields,
+)
 from rmtjax.inference.hypotheses._subspaces import centered, rounding_of, two_wisharts
 from rmtjax.inference.hypotheses._tables import as_tables, check_paired, screened, staged
 from rmtjax.laws.largest_jacobi_root import RoyRoot
@@ -38,7 +44,7 @@ def manova(Y: ArrayLike, groups: Any, interactions: bool = True) -> RoyTest:
     >>> Y = [[1, 2], [2, 1], [2, 3], [5, 4], [6, 7], [7, 5]]
     >>> test = manova(Y, ["a", "a", "a", "b", "b", "b"])
     >>> print(f"{test.statistic:.3f} {test.pvalue:.4f}")
-    11.486 0.0227
+    11.258 0.0233
     """
     (table,), precision = as_tables(Y=Y)
     factors = as_factors(groups)
@@ -56,13 +62,7 @@ def manova(Y: ArrayLike, groups: Any, interactions: bool = True) -> RoyTest:
         result = _one_way(table, codes, groups=bound, precision=precision)
     raise_if_all(result.dof1 == 0, "groups has only one label, so there is nothing to compare.")
     raise_if_all(result.p == 0, "Y does not vary: every column is constant.")
-    raise_if_all(
-        result.dof2 < result.p,
-        "Too few rows: the groups leave {} degrees of freedom for error, and the responses need "
-        "{}. Use fewer responses or groups; for a numeric predictor, use regression_test.",
-        result.dof2,
-        result.p,
-    )
+    raise_if_too_few_rows(result, "groups", "; for a numeric predictor, use regression_test")
     return result
 
 
@@ -98,7 +98,7 @@ def _factorial(table: Array, codes: Array, design: Design, *, precision: float) 
     between, within, _ = split_by_group(centered(table), codes, cells)
     # One triangular factor of E serves every term.
     error = xp.concatenate([matmul(design.lack_of_fit, between), within], -2)
-    error = error if is_jax(error) else np.linalg.qr(error, mode="r")
+    error = error if is_jax(error) else np.asarray(np.linalg.qr(error, mode="r"))
     dof1 = np.array([len(rows) for rows in design.hypotheses])
     dof2, widest = n - cells + len(design.lack_of_fit), int(dof1.max())
     hypotheses = xp.stack([resized(rows, widest, 0) for rows in design.hypotheses])

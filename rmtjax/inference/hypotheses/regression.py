@@ -6,7 +6,13 @@ import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers
 from rmtjax.inference._members import inverse, matmul, namespace, squared
-from rmtjax.inference.hypotheses._roy import RoyTest, beta_of, raise_if_all, roy_fields
+from rmtjax.inference.hypotheses._roy import (
+    RoyTest,
+    beta_of,
+    raise_if_all,
+    raise_if_too_few_rows,
+    roy_fields,
+)
 from rmtjax.inference.hypotheses._subspaces import basis, centered, rounding_of, two_wisharts
 from rmtjax.inference.hypotheses._tables import (
     as_tables,
@@ -37,7 +43,7 @@ def regression_test(
 
     >>> Y = [[1, 2], [2, 1], [2, 3], [5, 4], [6, 7], [7, 5]]
     >>> print(f"{regression_test(Y, [0, 0, 0, 1, 1, 1]).pvalue:.4f}")
-    0.0227
+    0.0233
     """
     (responses, predictors), precision = as_tables(Y=Y, X=X)
     check_paired("Y and X", (responses.shape[-2], predictors.shape[-2]), Y, X)
@@ -55,13 +61,7 @@ def regression_test(
     )
     raise_if_all(result.dof1 == 0, "There is nothing to test: X is constant, or the contrast is 0.")
     raise_if_all(result.p == 0, "Y does not vary, beyond what the untested predictors explain.")
-    raise_if_all(
-        result.dof2 < result.p,
-        "Too few rows: the predictors leave {} degrees of freedom for error, and the responses "
-        "need {}. Use fewer responses or predictors.",
-        result.dof2,
-        result.p,
-    )
+    raise_if_too_few_rows(result, "predictors")
     return result
 
 

@@ -13,7 +13,7 @@ FACTORS = {"a": GROUPS, "b": np.arange(24) % 2}
 DESIGN = np.tile(np.r_[np.eye(3), -np.eye(3)], (4, 1))
 # The exact law takes seconds to compile, so only the first two go on to the p-value.
 MEASURES = {
-    "manova": lambda Y: rj.manova(Y, GROUPS + 0 * Y[:, 0].astype(int)).log_pvalue,
+    "manova": lambda Y: rj.manova(Y, GROUPS + 0 * Y[:, 0].astype(int)).log_pvalue,  # traced
     "sphericity": lambda Y: rj.sphericity_test(Y).log_pvalue,
     "factorial": lambda Y: rj.manova(Y, FACTORS)["a:b"].wilks,
     "regression": lambda Y: rj.regression_test(Y, DESIGN, [1, -1, 0]).statistic,
@@ -31,4 +31,4 @@ def test_float32_under_jit_vmap_and_grad_matches_the_host(rng, name):
     assert value.dtype == np.float32
     assert_allclose(value, [measure(Y), np.nan], rtol=1e-4)
     assert_allclose(np.sum(gradient[0] * direction), slope, rtol=1e-3)
-    assert_lowers_for_accelerators(transformed, stack)
+    assert_lowers_for_accelerators(measure, stack[0])
