@@ -110,7 +110,9 @@ def own_autoregression(rng, S):
 KINDS = {
     "white": gaussian,
     "unequal columns": lambda rng, S: gaussian(rng, S) * scales(rng, S.shape[1]),
-    "slightly unequal columns": lambda rng, S: gaussian(rng, S) * scales(rng, S.shape[1], spread=0.15),
+    "slightly unequal columns": lambda rng, S: (
+        gaussian(rng, S) * scales(rng, S.shape[1], spread=0.15)
+    ),
     "unequal rows": lambda rng, S: gaussian(rng, S) * scales(rng, len(S), 1),
     "unequal rows and columns": lambda rng, S: (
         gaussian(rng, S) * scales(rng, S.shape[1]) * scales(rng, len(S), 1)

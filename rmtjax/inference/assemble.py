@@ -70,7 +70,7 @@ def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
         harmless / unit[:, None],
         *(xp.where(good, number, 2 * m) for number in (dof, p)),
         rank if plan.rank is not None else rank * good,
-        xp.where(good, noise.known_variance / unit, xp.nan),
+        xp.where(good & options.known, xp.nan_to_num(noise.known_variance) / unit, xp.nan),
     )
     width = min(size, m - 1) if is_jax(values) else int(evidence.rank.max(initial=0))
     if plan.method == "inversion":
@@ -96,10 +96,11 @@ def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
         )
 
     values = xp.where(analysis.sound[:, None], values, xp.nan)
+    noise = noise._replace(signal_share=1 + active * resized(noise.signal_share - 1, size))
     return SpikeFit(
         spectrum=Spectrum.tree_unflatten(options.beta, (values, dof, p)),
         rank=xp.where(good, rank, -1),
-        spikes=variance[:, None] * (1 + resized(excess, size) / noise.signal_share[:, None]),
+        spikes=variance[:, None] * (1 + resized(excess, size) / noise.signal_share),
         noise_variance=variance,
         pvalues=xp.where(active, resized(analysis.pvalues, size), 1) * spoiled[:, None],
         overlaps=resized(cosines, size) * spoiled[:, None],

@@ -26,7 +26,7 @@ def mixing(excess: Array, rank: Array, dof: Array) -> Array:
 
 
 def overlaps(excess: Array, rank: Array, dof: Array, p: Array) -> Array:
-    """At a finite size the overlap does not fall to zero at the threshold, but to about p^(-1/3)."""
+    """At a finite size the overlap falls at the threshold not to zero, but to about p^(-1/3)."""
     xp, gamma = namespace(excess), (p - rank.astype(p.dtype)) / dof
     own = mixing(excess, rank, dof).diagonal(axis1=1, axis2=2) * first(rank, excess.shape[1])
     limit = bulk_overlaps(excess, gamma)

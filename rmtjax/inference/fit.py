@@ -85,6 +85,7 @@ def fit_spikes(
     rank = int(fit.rank)
     names = "spikes", "pvalues", "overlaps", "components", "scores_by_component"
     parts = {name: _head(getattr(fit, name), rank) for name in names}
+    parts["noise"] = fit.noise._replace(signal_share=_head(fit.noise.signal_share, rank))
     if not is_jax(fit):
         parts |= {"rank": rank, "status": Status(int(fit.status))}
     return dataclasses.replace(fit, **parts, labels=labels)

@@ -200,11 +200,11 @@ _staged_flat = compiled(_flat)
 
 def _excess(fit: SpikeFit) -> Array:
     """Each spike over the noise, less 1, as the spectrum shows it."""
-    return (fit.spikes / fit.noise_variance[:, None] - 1) * fit.noise.signal_share[:, None]
+    return (fit.spikes / fit.noise_variance[:, None] - 1) * fit.noise.signal_share
 
 
 def _intervals(fit: SpikeFit, *, z: float) -> tuple[Array, Array]:
-    spectrum, variance, share = fit.spectrum, fit.noise_variance, fit.noise.signal_share[:, None]
+    spectrum, variance, share = fit.spectrum, fit.noise_variance, fit.noise.signal_share
     evidence = Evidence(
         spectrum.eigenvalues, spectrum.dof, spectrum.p, fit.rank, fit.noise.known_variance
     )

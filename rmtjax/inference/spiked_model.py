@@ -93,7 +93,7 @@ def geometry(evidence: Evidence, size: int, beta: int, *, exact: bool = False) -
     pair_gaps = gaps[..., :size] / cluster * ((apart > 0) & active[..., None, :])
     # A known variance counts as many more samples of the noise.
     samples, extra = beta / 2 * dof, xp.where(xp.isnan(known), 0, epsilon(level) ** -0.3)
-    centre = (1 + extra * xp.where(xp.isnan(known), 1, known / level)) / (1 + extra)
+    centre = (1 + extra * xp.nan_to_num(known) / level) / (1 + extra)
     noise_samples = samples * (p - rank.astype(p.dtype)) * (1 + extra)
     half = xp.where(active[..., None], half, 1)
     return Geometry(

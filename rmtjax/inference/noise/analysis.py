@@ -26,7 +26,7 @@ from rmtjax.inference.noise.search import (
 from rmtjax.inference.noise.serial import mean_over_pairs
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed
 from rmtjax.inference.noise.update import average
-from rmtjax.inference.noise.whiten import count_clipped, gain, mean_direction, whitened
+from rmtjax.inference.noise.whiten import Model, count_clipped, gain, mean_direction, whitened
 from rmtjax.inference.rank import count_components
 
 
@@ -88,8 +88,8 @@ def analyse(table: Array | Streamed, prior: Prior, options: Options) -> Analysis
         clipped=clipped.astype(np.int32),
         lost_dimensions=shape.lost.astype(np.int32),
         effective_length=effective,
-        signal_share=xp.where(seen.missing > 0, noise * inverse(signal), 1),
-        known_variance=noise if options.known else noise * xp.nan,
+        signal_share=_signal_share(model, seen, noise * inverse(signal)),
+        known_variance=noise if options.known else xp.full_like(noise, xp.nan),
     )
     walks = is_random_walk(state, seen)
     scores, loadings = normalised(*_with_copies(model.rows.factors, model.columns.factors, seen))
@@ -105,6 +105,24 @@ def _scales(weight: Array, positions: Positions, axis: int) -> tuple[Array, Arra
     relative = variance * inverse(noise)[:, None]
     relative = xp.sqrt(xp.where(weight > 0, relative, 1)) * positions.kept
     return relative, average(scale**2, positions.kept), noise
+
+
+def _signal_share(model: Model, seen: Screen, dense: Array) -> Array:
+    """The share of each component's power that gaps leave in the spectrum.
+
+    It is `dense` for one that is spread evenly. One on few columns depends on their own gaps, and
+    is lost altogether in the rows that lack them all.
+    """
+    xp, columns = namespace(dense), seen.columns
+    if not may(seen.missing > 0):
+        return xp.ones((len(dense), model.trust.shape[1]), dense.dtype)
+    power = squared(model.columns.factors * model.columns.weight[..., None])
+    power = (power * inverse(power.sum(1, keepdims=True))).mT
+    sparsity = inverse(columns.observed)
+    observed = inverse(dot(power, sparsity[:, None]))
+    lost = xp.maximum(1 - observed, 1e-6) ** inverse(dot(power, power))
+    share = (dense * average(sparsity, columns.kept))[:, None] * observed * (1 - lost)
+    return xp.where((seen.missing > 0)[:, None] & (share > 0), share, 1)
 
 
 def _with_copies(scores: Array, loadings: Array, seen: Screen) -> tuple[Array, Array]:

@@ -41,7 +41,7 @@ def is_far_from_white(residual: Residual, count: Array, shape: Shape, rank: int)
 
 def _loud_allowance(shape: Shape, rank: int) -> Array:
     """A few louder columns are the textbook spike, and a block of them is unequal noise."""
-    return namespace(shape.p).maximum((shape.p // 6).clip(2, 5) * (shape.p >= 10), rank)
+    return namespace(shape.p).maximum((shape.p // 8).clip(2, 5) * (shape.p >= 10), rank)
 
 
 def looks_white(
@@ -70,13 +70,13 @@ def looks_white(
     counted = kept * ~(loud & (loud.sum(1) <= xp.minimum(k, _loud_allowance(shape, rank)))[:, None])
     # The checks see little in a small table, so there a doubtful component must meet tighter ones.
     entries = rows.length * columns.length
-    doubt = (k > 0) * (1 - xp.log(weakest + 1e-30) / -25).clip(0, 1) * (3000 / entries).clip(0, 1)
-    other_limit = OTHER_LIMIT - 2.5 * doubt * ~loud.any(1) - 1.0 * doubt * loud.any(1)
+    doubt = (k > 0) * (1 - xp.log(weakest + 1e-30) / -25).clip(0, 1) * (600 / entries).clip(0, 1)
+    other_limit = OTHER_LIMIT - 2.5 * doubt * ~loud.any(1)
     # Bartlett's statistic, which also sees the quiet columns that go with a loud one.
     relative = columns.variance / (dot(columns.variance, counted) / counted.sum(1))[:, None]
     bartlett = 2 * dot(relative - 1 - xp.log(relative + 1e-30), counted) * columns.length
     bartlett *= inverse(dot(columns.room**2, counted)) / (1 + 1 / 3 / columns.length)
-    white = score(columns, counted, bartlett, 0) < COLUMN_LIMIT - 1.0 * doubt
+    white = score(columns, counted, bartlett, 0) < COLUMN_LIMIT - doubt
     for margin, positions in (rows, screen.rows), (columns, screen.columns):
         tighter = (OTHER_LIMIT / other_limit) ** 2
         white &= ~is_serial(margin.correlation, positions.back, margin.length * tighter)

@@ -84,6 +84,9 @@ def linked_columns(table: Array | Streamed, mean: Array, norm: Array, neighbours
     related = abs(neighbours) > 0.5
     starts = related & (abs(previous(neighbours)) < max(0.25, 2 * table.shape[1] ** -0.5))
     suspect = (related.sum(1) >= p / 4) & (starts.sum(1) >= xp.maximum(2, related.sum(1) / 30))
+    # Correlations of every size are left to the autoregression, which loses no column.
+    middling = (abs(neighbours) > 0.25) & ~related
+    suspect &= middling.sum(1) < p * (0.08 + 3 / table.shape[1])
     if not may(suspect):
         return related & False
 
@@ -101,6 +104,8 @@ def linked_columns(table: Array | Streamed, mean: Array, norm: Array, neighbours
         many = (starts.sum(1) >= 16)[:, None] & (abs(neighbours) > 0.7)
         links = (abs(neighbours) > 0.5) & (agreeing > 0.7 * table.shape[1]) | many
         local = (links.sum(1) >= p / 4) & (4 * (abs(far) > 0.5).sum(1) < links.sum(1))
+        # Once there are links, the weaker ones must go too, or they would be components.
+        links |= (abs(neighbours) > 0.35) & (agreeing > 0.6 * table.shape[1])
         return links & local[:, None]
 
     return where_needed(suspect, decide, related & False, (table, mean, norm, neighbours, starts))

@@ -51,7 +51,7 @@ def analyse_spectrum(
         clipped=none,
         lost_dimensions=shape.lost.astype(np.int32),
         effective_length=effective,
-        signal_share=one,
+        signal_share=one[:, None],
         known_variance=variance,
     )
     return Analysis(values, dof, p, chances, None, None, None, noise, sound, none > 0)

@@ -31,8 +31,8 @@ class Noise(NamedTuple):
         lost_dimensions: how many were lost to linear dependence.
         effective_length: the longer side of the white noise that has as wide a spectrum, if that
             is clearly less than the data's; otherwise zero. It replaces `dof` or `p`.
-        signal_share: with missing values, the spectrum shows this share of each spike's excess
-            over the noise. Otherwise 1.
+        signal_share: for each component, the share of its spike's excess over the noise that
+            missing values leave in the spectrum.
         known_variance: the variance that was passed as `noise`, or NaN.
         covariance: the matrix that was passed as `noise`, over its mean variance, or None.
     """

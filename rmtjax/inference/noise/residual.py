@@ -19,6 +19,7 @@ from rmtjax.inference.noise.tables import (
     products,
     sweep,
 )
+from rmtjax.inference.noise.whiten import Model, whitened
 
 
 class Margin(NamedTuple):
@@ -38,6 +39,7 @@ class Residual(NamedTuple):
     columns: Margin
     level: Array  # the variance of one entry
     kurtosis: Array
+    taken: Array  # the power that each component takes out of a column, less the refill
 
 
 def split(
@@ -119,10 +121,11 @@ def measured(
     columns = _margin(
         by_column, right * out, values, doubt, fixed[1], screen.columns, lengths[1], level
     )
+    taken = out[:, 0] * (1 - doubt) * (values - (level * lengths[1])[:, None])
     across = dot(columns.room, columns.room)
     fourth = by_row[2] * (inverse(level) ** 2 * inverse(across))[:, None]
     kurtosis = fourth.sum(1) * inverse(dot(rows.room, rows.room))
-    return Residual(rows._replace(fourth=fourth), columns, level, kurtosis)
+    return Residual(rows._replace(fourth=fourth), columns, level, kurtosis, taken)
 
 
 def _projector(vectors: Array, positions: Positions, weights: Array = None) -> Any:
@@ -154,6 +157,39 @@ def _margin(
         variance, correlation = (variance + own) / total, (correlation + shared) / total
         variance = xp.where(positions.kept > 0, variance, 1)
     return Margin(variance, room, leverage, room, correlation, whole, length)
+
+
+def unfiltered_columns(
+    residual: Residual,
+    table: Array | Streamed,
+    used: Model,
+    found: Model,
+    screen: Screen,
+    direction: Array,
+) -> tuple[Array, Array]:
+    """The columns' variances, and the errors in their lags, measured without their filter.
+
+    Through the filter, a near copy's variance hangs on its neighbour's scale, and updates diverge.
+    """
+    columns, positions = used.columns, screen.columns
+    plain = whitened(table, used._replace(columns=columns._replace(lag=0 * columns.lag)), screen)
+
+    def visit(block: Array, direction: Array, back: Array) -> tuple[None, Any]:
+        means = matmul(direction[:, None], block).mT
+        return None, (
+            products(block, block, COLUMNS),
+            neighbour_products(block, back, COLUMNS),
+            means,
+        )
+
+    *whole, means = sweep(plain, visit, direction, positions.back)[1]
+    loadings = found.columns.factors * columns.weight[..., None]
+    parts = whole, _projector(means, positions), _projector(loadings, positions, residual.taken)
+    own, shared = (total - mean - taken for total, mean, taken in zip(*parts, strict=True))
+    own = namespace(own).maximum(own, 0)
+    correlation = shared * inverse(own * neighbours(own, positions.back)) ** 0.5
+    variance = own * inverse(residual.level * residual.columns.length)[:, None]
+    return variance + 1 - positions.kept, correlation - columns.lag
 
 
 def unevenness(margin: Margin, counted: Array | float = 1) -> Array:

@@ -25,7 +25,7 @@ from rmtjax.inference._members import (
 )
 from rmtjax.inference.noise import checks, serial, update
 from rmtjax.inference.noise.decompose import Gram, Shape, gram, less_dependence, nominal_shape
-from rmtjax.inference.noise.residual import Residual, measured, split
+from rmtjax.inference.noise.residual import Residual, measured, split, unfiltered_columns
 from rmtjax.inference.noise.screen import Screen, mostly_one_value
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed
 from rmtjax.inference.noise.whiten import (
@@ -45,6 +45,7 @@ from rmtjax.inference.rank import (
 MOST_ROUNDS = {"white": 20, "scales": 30, "components": 16}
 # Components are let in down to this share of the strongest that was still out.
 ADMITTED_SHARE = 0.25
+MANY_COMPONENTS = 8
 
 
 class Stage(enum.IntEnum):
@@ -205,7 +206,15 @@ def _round(
         admitted = xp.where(
             gradual, xp.minimum(count, _within_reach(values, shape, state, screen)), count
         )
-    wanted = xp.maximum(count, options.rank * ~scaling)
+    rounds = state.rounds + 1
+    last = ~scaling & (rounds >= xp.where(white, MOST_ROUNDS["white"], MOST_ROUNDS["components"]))
+    admitted, hopeless = xp.where(last, count, admitted), white & False
+    if options.auto and may(white & (count > MANY_COMPONENTS)):
+        # Seen from the eigenvalues alone, this spares working out many long vectors.
+        spread = checks.spread_excess(values, count, shape, options.beta)[1]
+        hopeless = white & (admitted > MANY_COMPONENTS) & ~exact & (spread > checks.OTHER_LIMIT)
+        admitted *= ~hopeless
+    wanted = xp.maximum(admitted, options.rank * ~scaling)
     width = size if is_jax(values) else min(size, int(wanted.max()))
     measure = options.auto or options.weighted
     left, right, sums = split(
@@ -213,7 +222,7 @@ def _round(
     )
     model = in_data_units(model, found, left, right, length, screen)
 
-    rounds, steady = state.rounds + 1, ~gradual
+    steady = ~gradual
     if may(gradual):
         level = _noise_level(values, admitted, shape)
         model = model._replace(
@@ -227,7 +236,7 @@ def _round(
         )
     else:
         model = model._replace(trust=resized(model.trust, width))
-    done = steady | (rounds >= MOST_ROUNDS["white"])
+    done = steady | last
     after = state._replace(
         model=model,
         rounds=rounds,
@@ -242,7 +251,7 @@ def _round(
         return after
     residual = measured(sums, left, right, found, direction, admitted, shape, screen, ~white)
     if options.weighted or may(~white):
-        edge = update.edge_factor(residual, shape, options.beta)
+        edge = update.edge_factor(residual, model, shape, options.beta)
         after = after._replace(edge=xp.where(white, xp.maximum(edge * options.weighted, 1), edge))
     if not options.auto:
         return after
@@ -261,7 +270,14 @@ def _round(
     guesses = [guess * on[:, None] for guess, on in zip(guesses, ordered, strict=True)]
     guessed = (guesses[0] != 0).any(1) | (guesses[1] != 0).any(1)
     if may(~white):
-        after = _refitted(after, residual, steady, screen, options)
+        variance, correlation = where_needed(
+            (model.columns.lag != 0).any(1),
+            lambda _, fixed: unfiltered_columns(*fixed),
+            (residual.columns.variance, residual.columns.correlation),
+            (residual, table, state.model, model, screen, direction),
+        )
+        columns = residual.columns._replace(variance=variance, correlation=correlation)
+        after = _refitted(after, residual._replace(columns=columns), steady, screen, options)
         after = after._replace(done=after.done | (exact & ~white))
     if may(guessed & ~white):
         rows, columns = (
@@ -289,7 +305,7 @@ def _round(
         weighted=options.weighted,
     )
     few_gaps = screen.missing < 0.02 * shape.dof * shape.p
-    fails = guessed | checks.is_far_from_white(residual, count, shape, options.rank)
+    fails = hopeless | guessed | checks.is_far_from_white(residual, count, shape, options.rank)
     fails = (
         fails
         | (~passes & (steady | (rounds >= 5) | (few_gaps & (rounds > 1) & (admitted == count))))
@@ -365,7 +381,9 @@ def _restarted(state: Search, table: Array | Streamed, screen: Screen) -> Search
 
 def _back_to_scales(state: Search, model: Model) -> Search:
     none, model = 0 * state.rounds, model._replace(trust=0 * model.trust)
-    return state._replace(model=model, stage=none + 1, rounds=none, done=none > 0, admitted=none)
+    return state._replace(
+        model=model, stage=none + Stage.SCALES.value, rounds=none, done=none > 0, admitted=none
+    )
 
 
 def _participation(values: Array) -> Array:

@@ -91,8 +91,7 @@ def updated(
         logs = xp.log(factor) * (side.weight > 0)
         largest = xp.maximum(largest, abs(logs).max(1))
         # The filtered residual's correlation is, to first order, the error in the coefficient.
-        step = margin.correlation * (inverse(margin.variance) if vary else 1)
-        lag = coefficients(side.lag + step, back, margin.length, vary=vary)
+        lag = coefficients(side.lag + margin.correlation, back, margin.length, vary=vary)
         lag = select(serial, lag if vary else xp.minimum(lag, ceiling[:, None]), side.lag)
         drift, pairs = mean_over_pairs(lag - side.lag, back)
         moved = dot(logs, logs) / 2 + dot(lag - side.lag, lag - side.lag)
@@ -101,7 +100,7 @@ def updated(
     return model._replace(rows=sides[0], columns=sides[1], plain_weight=plain), largest, change
 
 
-def edge_factor(residual: Residual, shape: Shape, beta: int) -> Array:
+def edge_factor(residual: Residual, model: Model, shape: Shape, beta: int) -> Array:
     """How much higher the bulk's edge lies than that of white noise.
 
     To first order it rises by (A_rows + A_columns - kurtosis + 1 - 2 / beta) / sqrt(dof p), where
@@ -113,7 +112,10 @@ def edge_factor(residual: Residual, shape: Shape, beta: int) -> Array:
     # With rare events, a few chance coincidences make a large correlation.
     fewer, more = xp.minimum(shape.dof, shape.p), xp.maximum(shape.dof, shape.p)
     coincidence = xp.maximum(residual.kurtosis**2 - 9, 0) * inverse(more * (fewer * more) ** 0.5)
-    return xp.maximum(1 + rise, lowest_edge(shape, beta)) + 4 * coincidence
+    # A filter's coefficient is only an estimate, whose error colours the noise a little.
+    filtering = abs(model.rows.lag).mean(1) + abs(model.columns.lag).mean(1)
+    allowance = 4 * coincidence + 3 * filtering * inverse(fewer * more) ** 0.5
+    return xp.maximum(1 + rise, lowest_edge(shape, beta)) + allowance
 
 
 def lowest_edge(shape: Shape, beta: int) -> Array:

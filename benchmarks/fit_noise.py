@@ -1,0 +1,104 @@
+"""False components and exact counts in noise that is not white, beside other rules.
+
+python -m benchmarks.fit_noise [false | peers | counts] [DRAWS]
+"""
+
+import sys
+
+import numpy as np
+
+import rmtjax as rj
+from benchmarks.noises import KINDS, UNMODELLED, draw
+from benchmarks.timing import print_header, print_row
+
+SHAPES = [(20, 20), (200, 2), (400, 100), (60, 400)]
+STRENGTHS = (3, 2.25, 1.75)
+TEN_COLUMNS_EACH = ("repeated markers", "linked markers")
+# A mean that cannot be negative, or a scale that depends on the entry, turns one very strong spike
+# into several true components.
+DISCRETE = ("counts", "genotypes", "ratings", "markers", "events", "blocks of", "each column")
+
+
+def pure_noise(kind, rng, draws, n, p):
+    columns = -(-p // 10) if kind in TEN_COLUMNS_EACH else p
+    return draw(kind, rng, draws, n, columns)[..., :p]
+
+
+def filled(X):
+    """Other rules take no NaN, so they get the column means."""
+    X = X - np.nanmean(X, -2, keepdims=True)
+    return np.nan_to_num(X)
+
+
+def gavish_donoho(X):
+    values, (n, p) = np.linalg.svd(X, compute_uv=False), sorted(X.shape)
+    ratio = n / p
+    factor = 0.56 * ratio**3 - 0.95 * ratio**2 + 1.82 * ratio + 1.43
+    return np.sum(values > factor * np.median(values))
+
+
+def parallel_analysis(X, rng):
+    """Is the top correlation eigenvalue above those of 19 shuffles? That is a 5% test."""
+    X = X[:, X.std(0) > 0]
+    X = X / X.std(0)
+    tops = rj.spectrum([X, *(rng.permuted(X, axis=0) for _ in range(19))]).eigenvalues[:, 0]
+    return int(tops.argmax() == 0)
+
+
+def false_components(draws):
+    print_header("Noise", *(f"{n} x {p}" for n, p in SHAPES))
+    for seed, kind in enumerate(KINDS | UNMODELLED):
+        rng = np.random.default_rng(seed)
+        stacks = (pure_noise(kind, rng, draws * (5 if n * p < 1e3 else 1), n, p) for n, p in SHAPES)
+        print_row(kind, *(f"{np.mean(rj.estimate_rank(X) != 0):.1%}" for X in stacks))
+
+
+def peers(draws):
+    rules = {
+        "rmtjax": lambda X, rng: rj.estimate_rank(X),
+        "plain Tracy-Widom": lambda X, rng: rj.estimate_rank(filled(X), noise="white"),
+        "Gavish-Donoho": lambda X, rng: [gavish_donoho(table) for table in filled(X)],
+        "parallel analysis": lambda X, rng: [parallel_analysis(table, rng) for table in filled(X)],
+    }
+    try:
+        from sklearn.decomposition import PCA
+
+        # It cannot answer 0, so only its components past the first are held against it.
+        rules['PCA("mle"), over 1'] = lambda X, rng: [
+            PCA("mle").fit(table).n_components_ - 1 for table in filled(X)
+        ]
+    except ImportError:
+        print("Skipped: scikit-learn")
+    print_header("Noise, 150 x 30", *rules)
+    for seed, kind in enumerate(KINDS):
+        rng = np.random.default_rng(seed)
+        X = pure_noise(kind, rng, draws, 150, 30)
+        print_row(
+            kind, *(f"{np.mean(np.not_equal(rule(X, rng), 0)):.0%}" for rule in rules.values())
+        )
+
+
+def true_spikes(n, p):
+    """Over the noise variance; the signal's singular values are fixed, not drawn."""
+    return 1 + np.square(STRENGTHS) * (n * p) ** 0.5 / (n - 1)
+
+
+def exact_counts(draws, n=200, p=60):
+    print_header("Noise", "3 of 3 found", "4 of 4, with one of 15", "95% intervals cover")
+    for seed, kind in enumerate(KINDS):
+        rng = np.random.default_rng(seed)
+        fit = rj.fit_spikes(draw(kind, rng, draws, n, p, STRENGTHS), max_rank=5)
+        ends = [end[:, :3] / fit.noise_variance[:, None] for end in fit.confidence_interval()]
+        covered = ((ends[0] < true_spikes(n, p)) & (true_spikes(n, p) < ends[1]))[fit.rank == 3]
+        strong = ""
+        if not any(word in kind for word in DISCRETE):
+            ranks = rj.estimate_rank(draw(kind, rng, draws, n, p, (15, *STRENGTHS)))
+            strong = f"{np.mean(ranks == 4):.0%}"
+        share = f"{covered.mean():.0%}" if covered.size else ""
+        print_row(kind, f"{np.mean(fit.rank == 3):.0%}", strong, share)
+
+
+if __name__ == "__main__":
+    tables = {"false": false_components, "peers": peers, "counts": exact_counts}
+    for name in sys.argv[1:2] or tables:
+        tables[name](int(sys.argv[2]) if sys.argv[2:] else 200)
