@@ -5,6 +5,7 @@ One JAX array or tracer among the arguments makes the call a JAX call, in that a
 """
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeAlias, TypeVar
@@ -12,6 +13,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax._src.xla_bridge import backends_are_initialized
 
 # A NumPy or JAX array. Which one follows the input, and a type checker cannot see that.
 Array: TypeAlias = Any
@@ -27,6 +29,20 @@ WORK_THAT_REPAYS_A_COPY = 1e9
 # By default a float32 product is TF32 on a GPU and bfloat16 on a TPU.
 matmul = functools.partial(jnp.matmul, precision="highest")
 einsum = functools.partial(jnp.einsum, precision="highest")
+
+
+_forked_from_xla: list[bool] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forked_from_xla.append(backends_are_initialized()))
+
+
+def require_xla() -> None:
+    """XLA's threads stay with the parent of a fork, and the child would wait for them for ever."""
+    if any(_forked_from_xla):
+        raise RuntimeError(
+            "This call needs JAX, which cannot run in a process forked after JAX started. Use "
+            'multiprocessing.get_context("spawn").'
+        )
 
 
 def is_jax(*values: object) -> bool:
@@ -95,6 +111,7 @@ def host_device(work: float = 0) -> jax.Device:
 @contextmanager
 def host_arithmetic(work: float = 0) -> Iterator[None]:
     """float64 in this thread only, evaluated at once even if the caller is tracing."""
+    require_xla()
     with jax.core.eval_context(), jax.enable_x64(True), jax.default_device(host_device(work)):
         yield
 

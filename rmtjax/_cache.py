@@ -19,7 +19,7 @@ import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
 
-from rmtjax._arrays import is_traced
+from rmtjax._arrays import is_traced, require_xla
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -113,6 +113,7 @@ def compiled(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **static: Any) -> Any:
+        require_xla()
         options = tuple(sorted(static.items()))
         leaves, structure = jax.tree.flatten(args)
         if is_traced(leaves) or not _runs_on_the_first_cpu(leaves):

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -52,3 +56,29 @@ def test_missing_entries_become_nan(value):
 def test_what_is_not_numeric_is_refused_by_name(value, cause):
     with pytest.raises(ValueError, match=f"^x .*{cause}"):
         plus_tiny(value)
+
+
+FORKING = """
+import multiprocessing
+import numpy as np
+import rmtjax as rj
+
+def child():
+    print(rj.eigvalsh(np.eye(2)), flush=True)
+    try:
+        rj.TracyWidom().cdf(np.zeros(10**6))
+    except RuntimeError as error:
+        print(error, flush=True)
+
+rj.TracyWidom().cdf(0)
+process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+process.start()
+process.join(100)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_works_or_is_told_to_spawn():
+    printed = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True).stdout
+    assert printed.startswith("[1. 1.]")
+    assert "spawn" in printed
