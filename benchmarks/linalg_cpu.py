@@ -49,25 +49,25 @@ def pooled(function, *stacks):
     return lambda: list(pool.map(function, *parts))
 
 
-def compare(ours, arrays, on_numpy, others):
+def compare(ours, arrays, on_numpy, others, share=1):
     """Seconds a member from NumPy and under `jit`, then the best peer's name and seconds.
 
     `on_numpy` runs plainly and split over a pool; `others` maps names to `arrays -> call`. Peers
-    are slower, and are timed on the first quarter of a long stack.
+    are slower, and may be timed on a share of the stack.
     """
     time.sleep(0.1)
     count = len(arrays[0]) if arrays[0].ndim > 2 else 1
-    own = [best_time(call, 0.05) / count for call in (lambda: ours(*arrays), jitted(ours, *arrays))]
-    if count >= 32:
-        count //= 4
+    own = [best_time(call, 0.1) / count for call in (lambda: ours(*arrays), jitted(ours, *arrays))]
+    if count > 1:
+        count = int(count * share)
         arrays = [array[:count] for array in arrays]
-    peers = {}
+    peers, library = {}, "SciPy" if on_numpy.__module__.startswith("scipy") else "NumPy"
     if count > 1:
         limit = threadpoolctl.threadpool_limits(1) if threadpoolctl else None
-        peers["pool"] = best_time(pooled(on_numpy, *arrays), 0.05)
+        peers[f"{library}, pool"] = best_time(pooled(on_numpy, *arrays), 0.05)
         if limit:
             limit.restore_original_limits()
-    peers["plain"] = best_time(lambda: on_numpy(*arrays), 0.02)
+    peers[library] = best_time(lambda: on_numpy(*arrays), 0.02)
     peers |= {name: best_time(bind(*arrays), 0.02) for name, bind in others.items()}
     best = min(peers, key=peers.get)
     return *own, best, peers[best] / count
@@ -80,10 +80,7 @@ def solver_row(name, stack):
     }
     if torch:
         others["PyTorch"] = lambda s: lambda: getattr(torch.linalg, name)(torch.from_numpy(s))
-    host, staged, peer, seconds = compare(
-        getattr(rj, name), [stack], getattr(np.linalg, name), others
-    )
-    return host, staged, {"pool": "NumPy, pool", "plain": "NumPy"}.get(peer, peer), seconds
+    return compare(getattr(rj, name), [stack], getattr(np.linalg, name), others, share=1 / 4)
 
 
 def cells(host, staged, peer, seconds):
@@ -101,9 +98,9 @@ def product_speed(dtype):
 
 def solvers(sizes, dtypes, single=False):
     """Print a table, and return the lower of the two ratios for each function, dtype and size."""
-    print_header("function", "dtype", "p", *COLUMNS, "share of the limit")
     ratios = {}
     for dtype in dtypes:
+        print_header("function", "dtype", "p", *COLUMNS, "share of the limit")
         speed = product_speed(dtype) / (4 if dtype in COMPLEX else 1)
         stacks = [covariances(1 if single else max(32, 2**20 // p**2), p, dtype) for p in sizes]
         for name, operations in OPERATIONS.items():
@@ -113,8 +110,6 @@ def solvers(sizes, dtypes, single=False):
                 print_row(f"`{name}`", dtype, p, *cells(*row), f"{share:.0%}")
                 ratios[name, dtype, p] = row[3] / max(row[:2])
         print(f"\nA {dtype} matrix product runs at {speed / 1e9:.0f} billion operations a second.")
-        if dtype != dtypes[-1]:
-            print_header("function", "dtype", "p", *COLUMNS, "share of the limit")
     return ratios
 
 

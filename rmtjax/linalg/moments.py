@@ -29,7 +29,7 @@ def covariance(X: ArrayLike, center: bool = True) -> Array:
         result = staged_moments(table, center=center, of_rows=False)
     elif suits_the_kernel(table, of_rows=False):
         kernel = functools.partial(cpu.host_covariance, center=bool(center))
-        (result,) = map_pieces(kernel, [table], working_dtype(table))
+        (result,) = map_pieces(kernel, [table], readable_dtype(table))
     else:
         result = np.empty(table.shape[:-2] + table.shape[-1:] * 2, working_dtype(table))
         for index, piece in pieces(table):
@@ -51,8 +51,13 @@ def degrees_of_freedom(table: Array, center: bool) -> int:
 
 def suits_the_kernel(table: Array, of_rows: bool) -> bool:
     """The kernel takes whole host tables, with moments that fit the cache. BLAS takes the rest."""
-    dtype = working_dtype(table)
-    return fits_a_kernel(table, dtype) and cpu.suits_gram(table.shape, dtype, of_rows)
+    small = cpu.suits_gram(table.shape, working_dtype(table), of_rows)
+    return small and fits_a_kernel(table, readable_dtype(table))
+
+
+def readable_dtype(table: Array) -> np.dtype:
+    """The kernel widens single precision as it reads. Other dtypes are converted for it."""
+    return table.dtype if table.dtype in (np.float32, np.complex64) else working_dtype(table)
 
 
 def raise_for_values(table: Array) -> None:

@@ -19,6 +19,7 @@ from rmtjax.linalg.moments import (
     degrees_of_freedom,
     host_moments,
     raise_for_values,
+    readable_dtype,
     suits_the_kernel,
 )
 
@@ -72,7 +73,8 @@ class Spectrum:
             tidy = _tidy(values, count=count)
         if failed_alone(tidy, 1):
             _raise_for_eigenvalues(np.asarray(values))
-        self._fill(tidy, *_per_member(tidy, dof, p), beta)
+        dof, p = _per_member(tidy, dof, p)
+        self._fill(tidy, dof, p, beta)
 
     @classmethod
     def from_covariance(cls, S: ArrayLike, dof: ArrayLike = None) -> "Spectrum":
@@ -113,7 +115,7 @@ def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
         values = _staged_spectrum(table, count=min(dof, p), **options)
     elif suits_the_kernel(table, options["of_rows"]):
         kernel = functools.partial(cpu.host_gram_eigvalsh, **options)
-        values = _top(map_pieces(kernel, [table], working_dtype(table))[0], min(dof, p))
+        values = _top(map_pieces(kernel, [table], readable_dtype(table))[0], min(dof, p))
     else:
         values = np.empty((*table.shape[:-2], min(dof, p)))
         for index, piece in pieces(table):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._arrays import Array, working_dtype
 from rmtjax.linalg.cpu.jobs import Plan, run_in_xla, run_on_host
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.hermitian import real_dtype
@@ -57,32 +57,32 @@ def suits_gram(shape: tuple[int, ...], dtype: np.dtype, of_rows: bool) -> bool:
 
 
 def host_covariance(tables: np.ndarray, *, center: bool) -> list[np.ndarray]:
-    """For tables that `suits_gram` accepts, as are those below."""
-    (n, p), dtype = tables.shape[-2:], tables.dtype
-    plan = Plan(
-        ("gram", dtype.name), (n, p, center, 0), [((p, p), dtype)], _gram_cycles(n, p, dtype)
-    )
+    """For tables that `suits_gram` accepts, as are those below. Host arithmetic is double."""
+    (n, p), dtype = tables.shape[-2:], working_dtype(tables)
+    kernel, results = ("gram", dtype.name, tables.dtype.name), [((p, p), dtype)]
+    plan = Plan(kernel, (n, p, center, 0), results, _gram_cycles(n, p, dtype))
     return run_on_host(plan, [tables], tables.ndim - 2)
 
 
 def host_gram_eigvalsh(tables: np.ndarray, *, center: bool, of_rows: bool) -> list[np.ndarray]:
     """Ascending eigenvalues of the covariance or, `of_rows`, of the rows' Gram matrix."""
-    return run_on_host(_table_plan(tables, center, of_rows), [tables], tables.ndim - 2)
+    plan = _table_plan(tables, working_dtype(tables), center, of_rows)
+    return run_on_host(plan, [tables], tables.ndim - 2)
 
 
 def gram_eigvalsh(tables: Array, *, center: bool, of_rows: bool) -> Sequence[Array]:
     """The same in an XLA program."""
-    return run_in_xla(_table_plan(tables, center, of_rows), [tables], tables.ndim - 2)
+    return run_in_xla(_table_plan(tables, tables.dtype, center, of_rows), [tables], tables.ndim - 2)
 
 
-def _table_plan(tables: Array, center: bool, of_rows: bool) -> Plan:
+def _table_plan(tables: Array, dtype: np.dtype, center: bool, of_rows: bool) -> Plan:
     *batch, n, p = tables.shape
     m, terms = (n, p) if of_rows else (p, n)
-    plan = _dense_plan((*batch, m, m), tables.dtype, False)
+    plan = _dense_plan((*batch, m, m), dtype, False)
     return plan._replace(
-        sizes=(m, PATIENCE, n, p, center, of_rows),
-        cycles=plan.cycles + _gram_cycles(terms, m, tables.dtype),
-        links=(*plan.links, ("gram", tables.dtype.name)),
+        sizes=(m, PATIENCE, n, p, center, of_rows, n * p * tables.dtype.itemsize),
+        cycles=plan.cycles + _gram_cycles(terms, m, dtype),
+        links=(*plan.links, ("gram", dtype.name, tables.dtype.name)),
     )
 
 
@@ -108,7 +108,7 @@ def _dense_plan(
     if not paired and (triangle * lanes > SMALL_BYTES or (p > 16 and count < lanes)):
         lanes = group = 1
     kernel = "dense", dtype.name, lanes, vectors, paired
-    return Plan(kernel, (p, PATIENCE, 0, 0, 0, 0), results, cycles, group, lanes, _steqr(dtype))
+    return Plan(kernel, (p, PATIENCE, *[0] * 5), results, cycles, group, lanes, _steqr(dtype))
 
 
 def _lapack_plan(p: int, dtype: np.dtype, vectors: bool, results: list[Member]) -> Plan:

@@ -84,11 +84,13 @@ def test_tridiagonal_members_keep_every_bit_whatever_their_neighbours(rng, top):
     assert_array_equal(tridiagonal_eigvalsh(diagonal[order], beside[order], top), found[order])
 
 
-@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "complex128"])
 @pytest.mark.parametrize("shape", [(2, 1), (129, 7), (300, 17), (9, 8), (5, 131), (19, 260)])
 def test_moments_at_every_edge_of_the_tiles(rng, shape, dtype):
-    data = 5 + rng.standard_normal((11, *shape, 2)).view(dtype)[..., 0]
-    centered = data - data.mean(1, keepdims=True)
+    drift = np.linspace(5, 7, shape[0])[:, None]
+    data = drift + rng.standard_normal((11, *shape, 2)).view(complex)[..., 0]
+    data = (data if dtype == "complex128" else data.real).astype(dtype)
+    centered = data - data.astype(complex).mean(1, keepdims=True)
     expected = centered.mT @ centered.conj() / (shape[0] - 1)
     found = rj.covariance(data)
     assert_allclose(found, expected, atol=1e-13)

@@ -1,9 +1,11 @@
 """Eigenvalues and eigenvectors of a stack of Hermitian matrices.
 
 The reduction takes `lanes` matrices at a time, which must fit the cache. The QL iteration is bound
-by latency, and takes a whole panel of them, unless `lanes` is 1. The job's sizes are p, the
-iterations allowed, and those of `gram`. Unless these are zero, the input is tables, and `gram`
-makes the matrices. If `paired`, a second input holds the B of A v = w B v.
+by latency, and takes a whole panel of them, unless `lanes` is 1. If `paired`, a second input holds
+the B of A v = w B v.
+
+The job's sizes are p, the iterations allowed, the sizes for `gram`, and the bytes in a table.
+Unless the last five are zero, the input is tables, and `gram` makes the matrices.
 """
 
 from collections.abc import Callable
@@ -25,7 +27,7 @@ from rmtjax.linalg.cpu.simd.packs import Pack
 from rmtjax.linalg.cpu.simd.pointers import column, filled, members, panels, real_parts, size_of
 from rmtjax.linalg.cpu.simd.system import allocate, inlined, linked, local_words, reserve, words
 
-TABLE, INPUT = SIZES + 2, SIZES + 6
+TABLE, INPUT = SIZES + 2, SIZES + 7
 GRAM = 1  # among the links
 
 
@@ -76,7 +78,7 @@ def entry(dtype: str, lanes: int, vectors: bool, paired: bool) -> Callable[[int]
                     store(z, p, source)
                 elif job[TABLE]:
                     tables = min(lanes, stop - first)
-                    arena[1] |= _make_moments(job, first, tables, size_of(Cell) // lanes, made)
+                    arena[1] |= _make_moments(job, first, tables, made)
                     source = members(Cell, made, p * p, 0, tables)
                 units[g] = load(source, p, a + place, starts) * unit
                 ahead = (
@@ -110,13 +112,13 @@ def entry(dtype: str, lanes: int, vectors: bool, paired: bool) -> Callable[[int]
 
 
 @inlined
-def _make_moments(job: Any, first: int, count: int, itemsize: int, target: int) -> int:
+def _make_moments(job: Any, first: int, count: int, target: int) -> int:
     address = local_words(12)
     inner = words(address)
     inner[COUNT] = inner[CHUNK] = count
     for i in range(4):
         inner[SIZES + i] = job[TABLE + i]
-    inner[SIZES + 4] = job[INPUT] + first * job[TABLE] * job[TABLE + 1] * itemsize
+    inner[SIZES + 4] = job[INPUT] + first * job[TABLE + 4]
     inner[SIZES + 5] = target
     ffi.call(linked(GRAM), (address,))
     return inner[FAILED]

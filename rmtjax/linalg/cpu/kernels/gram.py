@@ -36,11 +36,13 @@ class Slab(NamedTuple):
     stride: int  # bytes from a row to the next
 
 
-def entry(dtype: str) -> Callable[[int], int]:
+def entry(dtype: str, given: str) -> Callable[[int], int]:
+    """The tables are of the dtype `given`, which may be the narrower."""
     Number = Pack(dtype, 1)
     # A strip is as many of the variables as a tile has columns: two registers.
     strip = max(TILE_ROWS, 2 * register_lanes(dtype) // Number.part_count)
-    Strip, itemsize = Number.resized(strip), Number.scalar.itemsize
+    Strip, Given = Number.resized(strip), Pack(given, strip)
+    itemsize = Given.scalar.itemsize
 
     def solve(address: int) -> int:
         job, arena, taken = words(address), words(local_words(2)), words(local_words(2))
@@ -65,11 +67,11 @@ def entry(dtype: str) -> Callable[[int], int]:
             for first in range(0, terms, DEPTH):
                 slab = _slab(table, n, p, itemsize, of_rows, first)
                 if center:
-                    _find_shift(slab, 0 if of_rows else first, origin, shift, mean)
+                    _find_shift(Given, slab, 0 if of_rows else first, origin, shift, mean)
                 if of_rows:
-                    _copy_columns(slab, origin, shift, scale, block)
+                    _copy_columns(Given, slab, origin, shift, scale, block)
                 else:
-                    _copy_rows(slab, origin, shift, scale, block)
+                    _copy_rows(Given, slab, origin, shift, scale, block)
                 ahead = _slab(table, n, p, itemsize, of_rows, first + DEPTH)
                 _multiply(block, m, min(DEPTH, terms - first), sums, ahead, itemsize)
             target = members(Number, job[SIZES + 5], m * m, start, stop)
@@ -100,7 +102,7 @@ def _strip(slab: Slab, i: int, j: int, like: Any) -> Any:
 
 
 @stage
-def _find_shift(slab: Slab, seen: int, origin: Any, shift: Any, mean: Any) -> None:
+def _find_shift(Given: Any, slab: Slab, seen: int, origin: Any, shift: Any, mean: Any) -> None:
     """What to take off a slab that follows `seen` rows, after `origin`: the first row.
 
     That keeps a large mean's rounding out, and constants exactly zero. The slab keeps the part of
@@ -109,28 +111,28 @@ def _find_shift(slab: Slab, seen: int, origin: Any, shift: Any, mean: Any) -> No
     share = real(filled(numbers(mean), slab.rows)) / (seen + slab.rows)
     for j in range((slab.columns + width(mean) - 1) // width(mean)):
         if not seen:
-            origin[j], mean[j] = _strip(slab, 0, j, mean), 0
+            origin[j], mean[j] = _strip(slab, 0, j, Given), 0
         total, zero = filled(mean, 0), origin[j]
         for i in range(slab.rows):
-            total += _strip(slab, i, j, mean) - zero
+            total += _strip(slab, i, j, Given) - zero
         own = total / slab.rows
         step = own - mean[j]
         shift[j], mean[j] = own - step * sqrt(1 - share), mean[j] + step * share
 
 
 @stage
-def _copy_rows(slab: Slab, origin: Any, shift: Any, scale: Any, block: Any) -> None:
+def _copy_rows(Given: Any, slab: Slab, origin: Any, shift: Any, scale: Any, block: Any) -> None:
     for j in range((slab.columns + width(block) - 1) // width(block)):
         zero, rest = origin[j], shift[j]
         for k in range(slab.rows):
-            block[j * DEPTH + k] = (_strip(slab, k, j, block) - zero - rest) * scale
+            block[j * DEPTH + k] = (_strip(slab, k, j, Given) - zero - rest) * scale
 
 
 @stage
-def _copy_columns(slab: Slab, origin: Any, shift: Any, scale: Any, block: Any) -> None:
-    size = slab.stride // size_of(numbers(block))
+def _copy_columns(Given: Any, slab: Slab, origin: Any, shift: Any, scale: Any, block: Any) -> None:
+    size = slab.stride * width(Given) // size_of(Given)
     for j in range((slab.rows + width(block) - 1) // width(block)):
-        columns = members(block, slab.address, size, j * width(block), slab.rows)
+        columns = members(Given, slab.address, size, j * width(block), slab.rows)
         for k in range(slab.columns):
             block[j * DEPTH + k] = (columns[k] - numbers(origin)[k] - numbers(shift)[k]) * scale
 

@@ -2,7 +2,7 @@
 
 A panel holds a few consecutive eigenvectors of each matrix in hand, a cell for each. A round is
 two steps of inverse iteration, then Gram-Schmidt among close eigenvalues, then a check of every
-residual. One round is the rule; ties need two or three.
+residual, which bounds the overlaps of the other pairs too. One round is the rule; ties need more.
 """
 
 from typing import Any
@@ -63,7 +63,7 @@ def eigenvectors(
     norm = larger(larger(-values[0], values[p - 1]), 0.5)
     rounding = epsilon(d) * norm
     tolerance = (4 + 2 * sqrt(filled(d, p))) * rounding
-    busy, offset = norm > 0, 0 * rounding
+    busy, offset, window = norm > 0, 0 * rounding, CLOSE / p * norm
     _start(d, e, p, z, noise, order)
     for attempt in range(patience):
         if attempt == 0 or attempt & 1:  # the others only orthogonalise once more
@@ -71,12 +71,16 @@ def eigenvectors(
                 scale, shift = where(busy, panels(scales)[k], 1), panels(shifts)[k] - offset
                 panels(before)[k] = _iterate(d, e, p, shift, rounding, busy, scale, z + k * p, work)
             offset = 3 * offset + tolerance  # from further off, tied directions grow more alike
-        _orthogonalize(z, p, shifts, order, where(busy, CLOSE / p * norm, -1))
+        _orthogonalize(z, p, shifts, order, where(busy, window, -1))
         for k in range(count):
-            residual2, norm2 = _residual(d, e, p, panels(shifts)[k], z + k * p)
+            residual2, along, norm2 = _residual(d, e, p, panels(shifts)[k], z + k * p)
             panels(scales)[k] = 1 / sqrt(norm2)
             # Where Gram-Schmidt took away most of a vector, what is left is not orthogonal.
             kept = 8 * norm2 > panels(before)[k]
+            if attempt == 0:
+                # Outside the window, two vectors overlap by this part of the residual / gap.
+                across2 = residual2 - along * (along / norm2)
+                kept &= across2 < 9 * rounding * rounding * norm2
             panels(before)[k] = norm2
             panels(errors)[k] = where(kept, sqrt(residual2 / norm2), 1)
         solved = norm > 0
@@ -86,6 +90,7 @@ def eigenvectors(
         if not lanes_set(busy):
             break
         tolerance = (6 + 2 * sqrt(filled(d, p)) + p / 2) * rounding
+        window = tolerance / (4 * p * epsilon(d))  # so that no overlap outside exceeds 8 p eps
     if lanes_set(busy):
         rescue_vectors(lanes_set(busy), d, e, p, z, rescue)
         for j in range(p):
@@ -160,12 +165,14 @@ def _orthogonalize(z: Any, p: int, values: Any, order: Any, window: Any) -> None
 
 
 @inlined
-def _residual(d: Any, e: Any, p: int, value: Any, x: Any) -> tuple[Any, Any]:
-    residual2 = norm2 = carried = filled(x, 0)
+def _residual(d: Any, e: Any, p: int, value: Any, x: Any) -> tuple[Any, Any, Any]:
+    """For r = (T - value) x, the products r r, r x and x x."""
+    residual2 = along = norm2 = carried = filled(x, 0)
     here = x[0]
     for i in range(p):
         following = x[min(i + 1, p - 1)]
         entry = (d[i] - value) * here + carried + e[i] * following
-        residual2, norm2 = residual2 + entry * entry, norm2 + here * here
+        residual2, along = residual2 + entry * entry, along + entry * here
+        norm2 += here * here
         carried, here = e[i] * here, following
-    return residual2, norm2
+    return residual2, along, norm2

@@ -1,6 +1,7 @@
 """The types of packs of numbers and of masks, and their form in LLVM."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,13 +65,12 @@ def primitive(rule: Callable[..., Any], *functions: Any, on: type = types.Type) 
         return context.get_dummy_value() if result is None else result
 
     result_type.__signature__ = signature  # type: ignore[attr-defined]
+    count = len(signature.parameters)
+    patterns = [kinds for kinds in itertools.product((on, types.Any), repeat=count) if on in kinds]
     for function in functions or [rule]:
         type_callable(function)(lambda _: result_type)
-        for place in range(len(signature.parameters) if functions else 1):
-            pattern = [on if i == place else types.Any for i in range(len(signature.parameters))]
+        for pattern in patterns if functions else [[types.Any] * count]:
             lower_builtin(function, *pattern)(lower)
-            if functions and place:
-                lower_builtin(function, *[on] * len(pattern))(lower)
     return rule
 
 
