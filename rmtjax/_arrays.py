@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src.xla_bridge import backends_are_initialized
+from jax._src import xla_bridge
 
 # A NumPy or JAX array. Which one follows the input, and a type checker cannot see that.
 Array: TypeAlias = Any
@@ -33,7 +33,7 @@ einsum = functools.partial(jnp.einsum, precision="highest")
 
 _forked_from_xla: list[bool] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _forked_from_xla.append(backends_are_initialized()))
+    os.register_at_fork(after_in_child=lambda: _forked_from_xla.append(bool(xla_bridge._backends)))
 
 
 def require_xla() -> None:
