@@ -48,7 +48,7 @@ def _values(top: int, diagonal: Array, off_diagonal: Array) -> Array:
 @_values.defjvp
 def _values_jvp(top: int, primals: Array, tangents: Array) -> tuple[Array, Array]:
     values = _values(top, *primals)
-    v = _eigenvectors(*primals, values)
+    v = _eigenvectors(primals[0], primals[1], values)
     on_diagonal = (v * v * tangents[0][..., None]).sum(-2)
     beside = (v[..., 1:, :] * v[..., :-1, :] * tangents[1][..., None]).sum(-2)
     return values, on_diagonal + 2 * beside
