@@ -76,10 +76,10 @@ def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> S
     def halve(state: tuple[Array, Array], _: None) -> tuple[Array, None]:
         middle, radius = state
         start = jnp.ones_like(middle), jnp.zeros_like(middle, jnp.int32)
-        (_, below), _ = lax.scan(functools.partial(eliminate, middle), start, rows, unroll=4)
+        below = lax.scan(functools.partial(eliminate, middle), start, rows, unroll=4)[0][1]
         too_high = below > jnp.arange(p - top, p, dtype=jnp.int32)
         return (middle + jnp.where(too_high, -radius, radius) / 2, radius / 2), None
 
     start = jnp.zeros_like(diagonal[..., :top]), 3 * size * scale
-    (values, _), _ = jax.lax.scan(halve, start, length=limits.nmant + 4)
+    values = lax.scan(halve, start, length=limits.nmant + 4)[0][0]
     return [jnp.where(jnp.isfinite(size), values / scale, jnp.nan)]
