@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import rmtjax as rj
-from benchmarks.noises import KINDS, UNMODELLED, draw
+from benchmarks.noises import COUNTED, KINDS, UNMODELLED, draw, signal
 from benchmarks.timing import print_header, print_row
 
 SHAPES = [(20, 20), (200, 2), (400, 100), (60, 400)]
@@ -16,7 +16,7 @@ STRENGTHS = (3, 2.25, 1.75)
 TEN_COLUMNS_EACH = ("repeated markers", "linked markers")
 # A mean that cannot be negative, or a scale that depends on the entry, turns one very strong spike
 # into several true components.
-DISCRETE = ("counts", "genotypes", "ratings", "markers", "events", "blocks of", "each column")
+DISCRETE = ("counts", "genotypes", "ratings", "markers")
 
 
 def pure_noise(kind, rng, draws, n, p):
@@ -78,18 +78,27 @@ def peers(draws):
         )
 
 
-def true_spikes(n, p):
-    """Over the noise variance; the signal's singular values are fixed, not drawn."""
-    return 1 + np.square(STRENGTHS) * (n * p) ** 0.5 / (n - 1)
+def surviving_power(kind, rng, n, p):
+    """Rounding, redrawing and a floor at zero weaken a spike: regress the data on what went in."""
+    if not any(word in kind for word in DISCRETE):
+        return 1.0
+    S = np.concatenate([signal(rng, n, p, STRENGTHS) for _ in range(50)])
+    X = KINDS[kind](rng, S)[:, :: 10 if kind in TEN_COLUMNS_EACH else 1]
+    squared = (np.mean((X - X.mean(0)) * S, 0) / X.std(0) / S.std(0)) ** 2
+    return np.mean(np.sqrt(squared / (1 - squared))) ** 2 / S.var()
 
 
 def exact_counts(draws, n=200, p=60):
     print_header("Noise", "3 of 3 found", "4 of 4, with one of 15", "95% intervals cover")
-    for seed, kind in enumerate(KINDS):
+    for seed, kind in enumerate(COUNTED):
         rng = np.random.default_rng(seed)
         fit = rj.fit_spikes(draw(kind, rng, draws, n, p, STRENGTHS), max_rank=5)
-        ends = [end[:, :3] / fit.noise_variance[:, None] for end in fit.confidence_interval()]
-        covered = ((ends[0] < true_spikes(n, p)) & (true_spikes(n, p) < ends[1]))[fit.rank == 3]
+        # The signal's singular values are fixed, so intervals for drawn ones cover a little more.
+        power = np.square(STRENGTHS) * (n * p) ** 0.5 / (n - 1) * surviving_power(kind, rng, n, p)
+        # Clipping lowers the variance of heavy tails; the spike is in the data's own units.
+        truth = (1 + power) * (1 if "Student entries" in kind else fit.noise_variance[:, None])
+        low, high = (end[:, :3] for end in fit.confidence_interval())
+        covered = ((low < truth) & (truth < high))[fit.rank == 3]
         strong = ""
         if not any(word in kind for word in DISCRETE):
             ranks = rj.estimate_rank(draw(kind, rng, draws, n, p, (15, *STRENGTHS)))

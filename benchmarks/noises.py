@@ -1,4 +1,4 @@
-"""Kinds of noise that real data have, with spikes of known strength put in before it is coloured."""
+"""Kinds of noise that real data have, with spikes of known strength put in before colouring."""
 
 import numpy as np
 from scipy.signal import lfilter
@@ -141,6 +141,8 @@ KINDS = {
         rng, gaussian(rng, S) * scales(rng, S.shape[1])
     ),
 }
+# The chain's copying wipes out most of any spike that is put in.
+COUNTED = [kind for kind in KINDS if kind != "a chain of linked markers"]
 # The model has no term for these.
 UNMODELLED = {
     "batch means removed": batches_removed,

@@ -3,14 +3,14 @@
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax.inference._members import first, matmul, namespace, resized
+from rmtjax.inference._members import first, inverse, matmul, may, namespace, resized
 from rmtjax.inference.eigenvectors import overlaps
 from rmtjax.inference.noise.analysis import Analysis, analyse, normalised
 from rmtjax.inference.noise.eigenvalues import analyse_spectrum
-from rmtjax.inference.noise.search import Prior
+from rmtjax.inference.noise.state import Prior
 from rmtjax.inference.noise.tables import Streamed
 from rmtjax.inference.options import Given, Plan
-from rmtjax.inference.rank import count_components
+from rmtjax.inference.rank import count_components, running_maximum
 from rmtjax.inference.result import SpikeFit, Status, inverse_root
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.spikes import inversion, maximum_likelihood
@@ -96,17 +96,20 @@ def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
         )
 
     values = xp.where(analysis.sound[:, None], values, xp.nan)
-    noise = noise._replace(signal_share=1 + active * resized(noise.signal_share - 1, size))
+    excess, share = resized(excess, size), 1 + active * resized(noise.signal_share - 1, size)
+    if may(share != 1):  # making up for gaps must keep the spikes in order
+        ordered = -running_maximum(-excess / share)
+        share = xp.where(active & (share != 1), excess * inverse(ordered), 1)
     return SpikeFit(
         spectrum=Spectrum.tree_unflatten(options.beta, (values, dof, p)),
         rank=xp.where(good, rank, -1),
-        spikes=variance[:, None] * (1 + resized(excess, size) / noise.signal_share),
+        spikes=variance[:, None] * (1 + excess / share),
         noise_variance=variance,
         pvalues=xp.where(active, resized(analysis.pvalues, size), 1) * spoiled[:, None],
         overlaps=resized(cosines, size) * spoiled[:, None],
         components=by_component(analysis.loadings),
         mean=analysis.mean,
-        noise=noise,
+        noise=noise._replace(signal_share=share),
         status=status.astype(np.int32),
         scores_by_component=by_component(analysis.scores),
         alpha=options.alpha,

@@ -218,10 +218,8 @@ def _raise_if_failed(fit: SpikeFit, data: Array | Spectrum, plan: Plan) -> None:
                 "or NaN if missing."
             )
         start, largest = start + len(block), np.fmax.reduce(abs(block), None, initial=largest)
-    if largest > np.finfo(values.dtype).max ** 0.45:
-        raise ValueError("The squares of the data overflow their dtype. Rescale them.")
-    if fit.noise.covariance is not None and fit.noise.missing > 0:
-        raise ValueError("A known noise covariance cannot be used with missing values.")
+    if largest and abs(np.log(largest)) > 0.45 * np.log(np.finfo(values.dtype).max):
+        raise ValueError("The squares of the data overflow or underflow their dtype. Rescale them.")
     raise ValueError(
         "There is nothing to fit: every column is constant or empty, or fewer than two rows "
         "have values and weight."

@@ -50,9 +50,12 @@ def sequential_pvalues(
     """
     xp, count = namespace(eigenvalues), eigenvalues.shape[-1]
     taken = xp.arange(count, dtype=eigenvalues.dtype)
-    rest = tail_sums(eigenvalues)
-    tested = eigenvalues if edge is None else eigenvalues / edge[:, None]
-    dofs, ps = dof[:, None] - taken, p[:, None] - taken
+    dofs, ps, tested = dof[:, None] - taken, p[:, None] - taken, eigenvalues
+    if (
+        edge is not None
+    ):  # lowering an eigenvalue lowers the trace too, which the power makes up for
+        tested = tested / edge[:, None] ** (1 + 1 / xp.maximum(xp.minimum(dofs, ps) - 1, 1))
+    rest = tested + resized(tail_sums(eigenvalues)[:, 1:], count)
     if variance is not None:
         centre, scale = edge_and_scale(xp.maximum(dofs, 1), xp.maximum(ps, 1), beta)
         chances = TracyWidom(beta).sf(((dof / variance)[:, None] * tested - centre) / scale)

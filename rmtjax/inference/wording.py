@@ -123,7 +123,7 @@ def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[
         sentences.append("More components are significant than max_rank allows.")
     if fit.status == 2:
         sentences.append("The optimiser did not converge: do not rely on the spikes.")
-    if rank and fit.noise_variance < 1e-13 * fit.spikes[0]:
+    if rank and fit.noise_variance < 1e-12 * fit.spikes[0]:
         sentences.append(f"The data have exact rank {rank}: their only noise is rounding error.")
     elif rank:
         sentences.append(

@@ -182,11 +182,13 @@ def test_max_rank_caps_and_says_so(rng):
 
 
 @pytest.mark.parametrize("rank", [1, 3])
-def test_data_without_noise_have_their_exact_rank(rng, rank):
-    fit = rj.fit_spikes(rng.standard_normal((100, rank)) @ rng.standard_normal((rank, 30)))
+@pytest.mark.parametrize("gaps", [0, 0.01, 0.1])
+def test_data_without_noise_have_their_exact_rank(rng, rank, gaps):
+    X = rng.standard_normal((100, rank)) @ rng.standard_normal((rank, 30))
+    fit = rj.fit_spikes(np.where(rng.random(X.shape) < gaps, np.nan, X))
     assert fit.rank == rank
-    assert fit.noise_variance < 1e-12
-    assert f"exact rank {rank}" in fit.summary()
+    assert fit.noise_variance < (1e-6 if gaps else 1e-12)
+    assert gaps or f"exact rank {rank}" in fit.summary()
 
 
 def test_a_spectrum_gives_the_datas_answer_but_no_components(rng):

@@ -5,18 +5,19 @@ import pytest
 from scipy import linalg, sparse
 
 import rmtjax as rj
-from benchmarks.noises import KINDS, autoregressive, draw, gaussian, missing, signal
+from benchmarks.noises import COUNTED, KINDS, autoregressive, draw, gaussian, missing, signal
 from rmtjax.inference.noise import tables
 from rmtjax.inference.noise.report import Use
 from rmtjax.linalg import blocks
 
-# Its copying weakens the spikes that are put in.
-COUNTED = [kind for kind in KINDS if kind != "a chain of linked markers"]
-
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_pure_noise_of_any_kind_has_no_components(rng, kind):
-    shapes = [(100, 10), (30, 16)] if kind.endswith("d markers") else [(150, 50), (40, 160)]
+    shapes = (
+        [(100, 10), (30, 16)]
+        if kind in ("repeated markers", "linked markers")
+        else [(150, 50), (40, 160)]
+    )
     ranks = np.concatenate([rj.estimate_rank(draw(kind, rng, 20, n, p)) for n, p in shapes])
     assert np.count_nonzero(ranks) <= 4  # exceeded once in 150 runs at a rate of 3%
 
@@ -103,7 +104,14 @@ def test_constant_empty_and_copied_columns_are_set_aside_and_named(rng):
 
 
 def test_rows_that_agree_by_chance_are_kept(rng):
-    assert not rj.fit_spikes(rng.integers(1, 6, (500, 4))).noise.row_use.any()
+    for X in rng.integers(1, 6, (500, 4)), np.eye(5)[rng.integers(5, size=200)]:
+        assert not rj.fit_spikes(X).noise.row_use.any()
+
+
+def test_differenced_noise_keeps_its_variance(rng):
+    fit = rj.fit_spikes(np.diff(rng.standard_normal((10, 300, 30)), axis=1))
+    np.testing.assert_allclose(fit.noise.row_correlation, -0.5, atol=0.1)
+    np.testing.assert_allclose(fit.noise_variance, 2, rtol=0.15)
 
 
 def test_linear_dependence_lowers_p_or_dof(rng):

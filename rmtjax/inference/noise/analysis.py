@@ -8,22 +8,16 @@ import numpy as np
 
 from rmtjax._arrays import Array, is_jax
 from rmtjax.inference._members import dot, inverse, may, namespace, squared, where_needed
+from rmtjax.inference.noise.admission import pvalues
 from rmtjax.inference.noise.checks import OTHER_LIMIT, spread_excess
 from rmtjax.inference.noise.decompose import gram
 from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.noise.residual import split
 from rmtjax.inference.noise.screen import Positions, Screen, screen
-from rmtjax.inference.noise.search import (
-    Options,
-    Prior,
-    Search,
-    Stage,
-    in_data_units,
-    is_random_walk,
-    pvalues,
-    search,
-)
+from rmtjax.inference.noise.search import in_data_units, search
 from rmtjax.inference.noise.serial import mean_over_pairs
+from rmtjax.inference.noise.stages import is_random_walk
+from rmtjax.inference.noise.state import Options, Prior, Search, Stage
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed
 from rmtjax.inference.noise.update import average
 from rmtjax.inference.noise.whiten import Model, count_clipped, gain, mean_direction, whitened

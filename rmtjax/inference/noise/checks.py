@@ -6,6 +6,7 @@ from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Margin, Residual, unevenness
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.serial import is_serial
+from rmtjax.inference.noise.state import Options, Search
 from rmtjax.inference.rank import most_components, spread_length
 
 # In standard errors. Unequal columns are both the commonest fault and the likeliest to mislead.
@@ -45,18 +46,11 @@ def _loud_allowance(shape: Shape, rank: int) -> Array:
 
 
 def looks_white(
-    residual: Residual,
-    values: Array,
-    count: Array,
-    shape: Shape,
-    screen: Screen,
-    weakest: Array,
-    *,
-    rank: int,
-    beta: int,
-    weighted: bool,
+    residual: Residual, state: Search, count: Array, screen: Screen, options: Options
 ) -> Array:
-    xp, rows, columns = namespace(values), residual.rows, residual.columns
+    """Equal variances, no serial correlation, light tails, no wild row, and the right spread."""
+    xp, rows, columns = namespace(count), residual.rows, residual.columns
+    values, shape, beta = state.values, state.shape, options.beta
     k, kept = count.astype(values.dtype), screen.columns.kept
     # Missing entries make variances less certain and tails heavier, by this factor.
     sparse = dot(kept, inverse(screen.columns.observed)) / kept.sum(1)
@@ -67,11 +61,14 @@ def looks_white(
 
     # A weak spike along one column leaves part of itself in that column's residual.
     loud = columns.leverage > (0.1 + 3 * k / shape.p)[:, None]
-    counted = kept * ~(loud & (loud.sum(1) <= xp.minimum(k, _loud_allowance(shape, rank)))[:, None])
+    counted = kept * ~(
+        loud & (loud.sum(1) <= xp.minimum(k, _loud_allowance(shape, options.rank)))[:, None]
+    )
     # The checks see little in a small table, so there a doubtful component must meet tighter ones.
     entries = rows.length * columns.length
+    weakest = (state.pvalues * (state.pvalues < options.alpha)).max(1)
     doubt = (k > 0) * (1 - xp.log(weakest + 1e-30) / -25).clip(0, 1) * (600 / entries).clip(0, 1)
-    other_limit = OTHER_LIMIT - 2.5 * doubt * ~loud.any(1)
+    other_limit = OTHER_LIMIT - doubt * (2.5 - 1.5 * loud.any(1))
     # Bartlett's statistic, which also sees the quiet columns that go with a loud one.
     relative = columns.variance / (dot(columns.variance, counted) / counted.sum(1))[:, None]
     bartlett = 2 * dot(relative - 1 - xp.log(relative + 1e-30), counted) * columns.length
@@ -80,7 +77,7 @@ def looks_white(
     for margin, positions in (rows, screen.rows), (columns, screen.columns):
         tighter = (OTHER_LIMIT / other_limit) ** 2
         white &= ~is_serial(margin.correlation, positions.back, margin.length * tighter)
-    if weighted:
+    if options.weighted:
         return white
 
     gaussian = (1 + 2 / beta) * sparse

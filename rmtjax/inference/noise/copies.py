@@ -68,7 +68,8 @@ def row_sources(keys: Array, usable: Array) -> Array:
         stacked = (keys[:, None] * halves[:, None]).reshape(-1, *keys.shape[1:])
         sources = _sources(stacked, xp.repeat(usable, 3, 0), tolerance).reshape(len(keys), 3, -1)
         repeats = (sources != places[:, None]).sum(-1)
-        copied = repeats.max(1) <= 1.1 * repeats[:, 0]
+        distinct = usable.sum(1) - repeats[:, 0]
+        copied = repeats.max(1) - repeats[:, 0] <= 0.1 * xp.minimum(repeats[:, 0], distinct)
         return xp.where(copied[:, None], sources[:, 0], places)
 
     return _if_any_match(beyond_chance, keys.real, usable, 30 * epsilon(keys))
@@ -86,7 +87,7 @@ def linked_columns(table: Array | Streamed, mean: Array, norm: Array, neighbours
     suspect = (related.sum(1) >= p / 4) & (starts.sum(1) >= xp.maximum(2, related.sum(1) / 30))
     # Correlations of every size are left to the autoregression, which loses no column.
     middling = (abs(neighbours) > 0.25) & ~related
-    suspect &= middling.sum(1) < p * (0.08 + 3 / table.shape[1])
+    suspect &= middling.sum(1) < p * (0.02 + 3.5 / table.shape[1])
     if not may(suspect):
         return related & False
 

@@ -4,11 +4,12 @@ import numpy as np
 
 from rmtjax._arrays import Array
 from rmtjax.inference._members import may, namespace, select
+from rmtjax.inference.noise.admission import pvalues
 from rmtjax.inference.noise.analysis import Analysis
 from rmtjax.inference.noise.checks import spread_excess
 from rmtjax.inference.noise.decompose import Shape, less_dependence
 from rmtjax.inference.noise.report import Noise
-from rmtjax.inference.noise.search import Options, pvalues
+from rmtjax.inference.noise.state import Options
 from rmtjax.inference.rank import MOST_LENGTH, backed_by_spread, count_components
 
 

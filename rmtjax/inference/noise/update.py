@@ -92,7 +92,9 @@ def updated(
         largest = xp.maximum(largest, abs(logs).max(1))
         # The filtered residual's correlation is, to first order, the error in the coefficient.
         lag = coefficients(side.lag + margin.correlation, back, margin.length, vary=vary)
-        lag = select(serial, lag if vary else xp.minimum(lag, ceiling[:, None]), side.lag)
+        lag = select(
+            serial, lag if vary else lag.clip(-ceiling[:, None], ceiling[:, None]), side.lag
+        )
         drift, pairs = mean_over_pairs(lag - side.lag, back)
         moved = dot(logs, logs) / 2 + dot(lag - side.lag, lag - side.lag)
         change += (moved * inverse(margin.room.sum(1)) + drift**2 * pairs / 10) * margin.length
