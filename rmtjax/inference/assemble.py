@@ -68,7 +68,8 @@ def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
     unit = harmless[:, 0]
     evidence = Evidence(
         harmless / unit[:, None],
-        *(xp.where(good, number, 2 * m) for number in (dof, p)),
+        xp.where(good, dof, 2 * m),
+        xp.where(good, p, 2 * m),
         rank if plan.rank is not None else rank * good,
         xp.where(good & options.known, xp.nan_to_num(noise.known_variance) / unit, xp.nan),
     )

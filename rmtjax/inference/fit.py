@@ -1,6 +1,7 @@
 """The main job: which principal components are real, and how strong."""
 
 import dataclasses
+import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -140,7 +141,7 @@ def _staged(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
         return _in_jax(data, given, plan)
     # On explicit mesh axes, leave the inside to XLA, and shard the results as the batch was.
     by_batch = sharding.update(spec=jax.P(*sharding.spec[:-own_axes]))
-    return jax.sharding.auto_axes(lambda *arrays: _in_jax(*arrays, plan), out_sharding=by_batch)(
+    return jax.sharding.auto_axes(functools.partial(_in_jax, plan=plan), out_sharding=by_batch)(
         data, given
     )
 

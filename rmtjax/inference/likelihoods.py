@@ -59,13 +59,13 @@ def spiked_log_likelihood(spectrum: Spectrum, spikes: ArrayLike, variance: Array
     >>> bool(spiked_log_likelihood(spiked, [5.0], 1.0) > mp_log_likelihood(spiked, 7 / 3))
     True
     """
-    *data, spikes, variance = _checked(spectrum, spikes=spikes, variance=variance)
+    values, dof, p, spikes, variance = _checked(spectrum, spikes=spikes, variance=variance)
     spikes = spikes.reshape(spikes.shape or (1,))
     if spikes.shape[-1] >= (count := spectrum.eigenvalues.shape[-1]):
         raise ValueError(
             f"{count} eigenvalues allow at most {count - 1} spikes, not {spikes.shape[-1]}."
         )
-    return _spiked(*data, spikes, variance, beta=spectrum.beta)
+    return _spiked(values, dof, p, spikes, variance, beta=spectrum.beta)
 
 
 def _checked(spectrum: Spectrum, **parameters: ArrayLike) -> tuple[Array, ...]:

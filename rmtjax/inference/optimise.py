@@ -49,14 +49,14 @@ def newton() -> optax.GradientTransformationExtraArgs:
 def _member_by_member(optimizer: Any) -> optax.GradientTransformationExtraArgs:
     optimizer = optax.with_extra_args_support(optimizer)
 
-    def one(gradient: Array, state: Any, params: Array, value: Array, data: Any, at: Any) -> Any:
+    def one(gradient: Array, state: Any, params: Array, value: Array, data: Any, *, at: Any) -> Any:
         extra = {"value": value, "grad": gradient, "value_fn": lambda x: at(x, data)[0]}
         return optimizer.update(gradient, state, params, **extra)
 
     def update(
         gradient: Array, state: Any, params: Array, *, value: Array, data: Any, at: Any, **_: Any
     ) -> Any:
-        return jax.vmap(lambda *member: one(*member, at))(gradient, state, params, value, data)
+        return jax.vmap(lambda *member: one(*member, at=at))(gradient, state, params, value, data)
 
     return optax.GradientTransformationExtraArgs(jax.vmap(optimizer.init), update)  # type: ignore[arg-type]
 

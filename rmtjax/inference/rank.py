@@ -24,7 +24,7 @@ def tail_sums(values: Array) -> Array:
     return namespace(values).cumsum(values[..., ::-1], -1)[..., ::-1]
 
 
-def share_pvalues(share: Array, dof: Array, p: Array, beta: int) -> Array:
+def share_pvalues(share: Array, dof: Array, p: Array, *, beta: int) -> Array:
     """The chance that white noise gives its top eigenvalue this share of the trace."""
     xp = namespace(share)
     testable = (xp.minimum(dof, p) > 1.5) & (share > 0)
@@ -62,11 +62,11 @@ def sequential_pvalues(
         return running_maximum(xp.where(xp.minimum(dofs, ps) > 1.5, chances, 1))
     tests = tested / xp.where(rest > 0, rest, 1), dofs, ps
     if is_jax(eigenvalues) or count <= FIRST_TESTS:
-        return running_maximum(share_pvalues(*tests, beta))
-    early = share_pvalues(*(part[:, :FIRST_TESTS] for part in tests), beta)
+        return running_maximum(share_pvalues(*tests, beta=beta))
+    early = share_pvalues(*(part[:, :FIRST_TESTS] for part in tests), beta=beta)
     chances = 1 - resized(xp.ones_like(early), count) + resized(early, count)
     more = early.max(-1) <= alpha
-    chances = where_needed(more, lambda _, tests: share_pvalues(*tests, beta), chances, tests)
+    chances = where_needed(more, lambda _, tests: share_pvalues(*tests, beta=beta), chances, tests)
     return running_maximum(chances)
 
 
@@ -122,7 +122,7 @@ def backed_by_spread(
     candidate = (pvalues < alpha) & (taken < most[:, None])
     width = size if is_jax(share) else int(candidate.sum(-1).max(initial=0)) + 1
     tests = share, length, count[:, None] - taken
-    second = resized(share_pvalues(*(part[:, :width] for part in tests), beta), size)
+    second = resized(share_pvalues(*(part[:, :width] for part in tests), beta=beta), size)
     best_later = -running_maximum(xp.where(candidate, -second, -1)[:, ::-1])[:, ::-1]
     # Past the candidates, the first test's own p-value says more than a 1 would.
     return running_maximum(xp.maximum(pvalues, xp.where(pvalues < alpha, best_later, 0)))

@@ -4,8 +4,8 @@ import enum
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeGuard
 
 import jax
 import numpy as np
@@ -162,11 +162,11 @@ class SpikeFit:
         return self._for_each_member(_transform, block.astype(working_dtype(block, self.mean)))
 
     def _for_each_member(self, function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:
-        fit = SpikeFit(**{**vars(self), "labels": None, "scores_by_component": None})
+        fit = replace(self, labels=None, scores_by_component=None)
         return on_host_or_staged(_flat, _staged_flat, fit, *arrays, function=function, **options)
 
 
-def is_frame(data: object) -> bool:
+def is_frame(data: object) -> TypeGuard[Any]:
     return type(data).__module__.startswith("pandas") and hasattr(data, "columns")
 
 

@@ -23,7 +23,7 @@ HEADINGS = (
     "note",
 )
 STACK_HEADINGS = ("member", "rank", "top spike", "noise variance", "noise", "status")
-MEMBERS_SHOWN = 20
+MEMBERS_SHOWN, MOST_INTERVALS = 20, 64
 
 
 class Summary(str):
@@ -31,14 +31,14 @@ class Summary(str):
 
     title: str  # type: ignore[assignment]
     headings: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
     sentences: list[str]
 
     def __new__(
         cls,
         title: str,
         headings: tuple[str, ...],
-        rows: list[tuple[str, ...]],
+        rows: Sequence[tuple[str, ...]],
         sentences: list[str],
     ) -> Self:
         widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
@@ -81,13 +81,17 @@ def summarise(
     names = Names(fit, columns, rows)
     notes, sentences = describe_components(fit, names)
     total = fit.spikes[:rank].sum() + (spectrum.p - rank) * fit.noise_variance
-    low, high = fit.confidence_interval()
+    intervals = [""] * rank
+    if rank <= MOST_INTERVALS:
+        intervals = [f"{a:.4g} to {b:.4g}" for a, b in zip(*fit.confidence_interval(), strict=True)]
+    else:
+        sentences.append("So many intervals take long to find: confidence_interval() gives them.")
     cells = [
         (
             str(j + 1),
             f"{spectrum.eigenvalues[j]:.4g}",
             f"{fit.spikes[j]:.4g}",
-            f"{low[j]:.4g} to {high[j]:.4g}",
+            intervals[j],
             f"{100 * fit.spikes[j] / total:.3g}%",
             f"{fit.overlaps[j]:.2f}",
             f"{fit.pvalues[j]:.2g}" if fit.pvalues[j] > 1e-30 else "< 1e-30",

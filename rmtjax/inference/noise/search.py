@@ -41,7 +41,7 @@ class Tally(NamedTuple):
 
 def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Options) -> Search:
     return iterate(
-        lambda state, fixed: _round(state, *fixed, options),
+        lambda state, fixed: _round(state, *fixed, options=options),
         lambda state: ~state.done,
         start(screen, prior, options),
         (table, screen, prior),
@@ -50,7 +50,7 @@ def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Optio
 
 
 def _round(
-    before: Search, table: Array | Streamed, screen: Screen, prior: Prior, options: Options
+    before: Search, table: Array | Streamed, screen: Screen, prior: Prior, *, options: Options
 ) -> Search:
     xp, used = namespace(prior.dof), before.model
     white, scaling = before.stage == Stage.WHITE, before.stage == Stage.SCALES
