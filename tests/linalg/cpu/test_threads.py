@@ -65,7 +65,8 @@ def test_a_forked_child_and_an_exiting_parent_still_solve(python):
 
 @pytest.mark.parametrize("cycles", [0, 1e9], ids=["alone", "shared"])
 def test_a_lack_of_workspace_is_an_error(cycles):
-    plan = jobs.Plan(("gram", "float64"), (2, 2**44, 1, 1), [((2, 2), np.dtype(float))], cycles)
+    sizes = 2, 2**28, 1, 0  # the covariance of so many columns would fill any address space
+    plan = jobs.Plan(("gram", "float64", "float64"), sizes, [((2, 2), float)], cycles)
     with pytest.raises(MemoryError, match="workspace"):
         jobs.run_on_host(plan, [np.ones((4, 2, 2))], 1)
     with pytest.raises(jax.errors.JaxRuntimeError, match="workspace"):
