@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, is_traced
+from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, is_jax, is_traced
 
 
 class Parameterised:
@@ -55,7 +55,8 @@ class Parameterised:
                 raise ValueError(f"{name} must be a non-empty {kind}; its shape is {array.shape}.")
             if np.iscomplexobj(array) and self._leaves[name] < 2:
                 raise ValueError(f"{name} must be real.")
-            setattr(self, name, array)
+            # Whole numbers become floats, so that the law can be differentiated as a pytree.
+            setattr(self, name, array if is_jax(array) else as_floats(array=array)[0])
         if self._shape == () and not is_traced(self):
             with np.errstate(all="ignore"):
                 requirements = jax.tree.map(np.asarray, self)._requirements()
