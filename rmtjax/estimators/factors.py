@@ -1,6 +1,5 @@
 """Factor analysis by maximum likelihood, with the number of factors tested."""
 
-
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike

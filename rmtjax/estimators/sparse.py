@@ -177,7 +177,7 @@ def _next_component(
     if verdict is not None:
         share = top * inverse(squared(held(scaled)).sum((1, 2)))
         is_sparse = support.evidence > -math.log(alpha)
-        is_dense = (share_pvalues(share, dof, p, beta_of(rows)) < alpha) & (top > 1)
+        is_dense = (share_pvalues(share, dof, p, beta=beta_of(rows)) < alpha) & (top > 1)
         alive = alive & xp.where(verdict < 0, is_sparse | is_dense, verdict > 0)
         support = support._replace(beats_dense=support.beats_dense | (is_sparse & ~is_dense))
         if not may(alive):

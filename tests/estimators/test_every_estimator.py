@@ -69,6 +69,8 @@ def test_units_do_not_matter(name, seed, scale):
 @every
 def test_float32_under_jit_vmap_and_grad_matches_differences_on_the_host(rng, name):
     estimate, X = ESTIMATES[name][0], tables(2)
+    if name == "shrink_covariance":
+        X = X.mT  # more columns than rows, so that there is a null space
     weights, step = rng.standard_normal(estimate(X[0]).shape), rng.standard_normal(X.shape) * 1e-4
 
     def loss(X):

@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -85,15 +84,6 @@ def test_is_positive_definite_whatever_the_rank(n, p, rank, precision, center):
     np.testing.assert_array_equal(found, found.T)
     assert np.linalg.eigvalsh(found)[0] > 0
     assert 0.01 < found.trace() / rj.covariance(X, center).trace() < 3
-
-
-def test_gradient_is_finite_with_more_columns_than_rows(rng):
-    def loss(X):
-        return jax.numpy.linalg.slogdet(rj.shrink_covariance(X, "precision"))[1]
-
-    X = rng.standard_normal((8, 20)).astype(np.float32)
-    # Scaling X by c adds 2 p log c.
-    np.testing.assert_allclose((jax.jit(jax.grad(loss))(X) * X).sum(), 40, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,9 @@ def check_stacks(mesh, with_fit):
 
     def solve(X):
         S = rj.covariance(X)
-        fitted = [rj.fit_spikes(X, rank=1, noise="white").spikes] if with_fit else []
+        fitted = (
+            [rj.fit_spikes(X, rank=1, noise="white", method="inversion").spikes] if with_fit else []
+        )
         return [rj.eigvalsh(S), rj.eigh(S)[0], rj.spectrum(X).eigenvalues[:, ::-1], *fitted]
 
     results, moves = communication(solve, spread(X, mesh))
@@ -92,7 +94,5 @@ if __name__ == "__main__":
     check_samplers(alone)
     for axis_type in [AxisType.Auto, AxisType.Explicit][: 1 + alone]:
         mesh = jax.make_mesh((4,), ("batch",), axis_types=(axis_type,))
-        check_stacks(
-            mesh, with_fit=alone and axis_type == AxisType.Auto
-        )
+        check_stacks(mesh, with_fit=alone and axis_type == AxisType.Auto)
         check_rows(mesh)
