@@ -1,57 +1,26 @@
 """Runs an estimator, written once for NumPy and JAX over a flat stack, on what users pass."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any
 
 import jax
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced, working_dtype
+from rmtjax._arrays import Array, ArrayLike, is_jax, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.inference import options
-from rmtjax.inference._members import may, namespace
 from rmtjax.inference.placement import on_host_or_staged
-from rmtjax.inference.result import Labels, _matched, is_frame
 from rmtjax.linalg.blocks import as_table
 from rmtjax.linalg.moments import degrees_of_freedom
 from rmtjax.simulate._draws import cores
-
-Result = TypeVar("Result")
 
 # Small enough for the cache, and large enough to hide Python.
 PIECE_ENTRIES = 2**19
 # Larger members are left to BLAS's own threads.
 MOST_ENTRIES_FOR_THREADS = 2**15
-
-
-@dataclass_transform(field_specifiers=(dataclasses.field,))
-def result_type(cls: type[Result]) -> type[Result]:
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
-
-
-@result_type
-class Fitted:
-    """A result that transforms new rows. A data frame's columns are matched by name."""
-
-    mean: Array
-    labels: Labels | None = dataclasses.field(
-        default=None, kw_only=True, repr=False, metadata={"static": True}
-    )
-
-    def _centred(self, X: ArrayLike) -> Array:
-        table = as_table(_matched(X, self.labels.columns) if self.labels and is_frame(X) else X)
-        table, mean = as_floats(
-            X=table.toarray() if sparse.issparse(table) else table, mean=self.mean
-        )
-        if table.shape[-1] != mean.shape[-1]:
-            raise ValueError(f"X has {table.shape[-1]} columns, and the fit had {mean.shape[-1]}.")
-        if is_alone(table, table) and np.isinf(table).any():
-            raise_for_table(table)
-        return table - mean[..., None, :]
 
 
 def as_data(X: ArrayLike, center: bool = True) -> Array:
@@ -101,59 +70,6 @@ def _in_pieces(stack: Array, shared: Any, *, estimator: Callable[..., Any], **st
     with ThreadPoolExecutor(cores() if entries <= MOST_ENTRIES_FOR_THREADS else 1) as pool:
         list(pool.map(fill, range(0, len(members), step)))
     return _with_batch(whole, stack.shape[:-2])
-
-
-def spoiled(result: Any, sound: Array) -> Any:
-    """NaN for the members that are not `sound`, or -1 where the numbers are whole."""
-    if not may(~sound):
-        return result
-    xp = namespace(sound)
-
-    def spoil(array: Array) -> Array:
-        kept = sound.reshape(-1, *[1] * (array.ndim - 1))
-        return xp.where(kept, array, -1 if array.dtype.kind == "i" else xp.nan)
-
-    return jax.tree.map(spoil, result)
-
-
-def is_alone(table: Array, result: Any) -> bool:
-    """Is this one data set, whose results can be looked at?"""
-    return table.ndim == 2 and not is_traced(result)
-
-
-def finished(X: ArrayLike, table: Array, result: Any, **axes: int) -> Any:
-    """For one data set, raise if it failed, and cut the named fields to its rank on their axes."""
-    if isinstance(result, Fitted) and is_frame(X):
-        result = dataclasses.replace(result, labels=Labels(None, X.columns))
-    if not is_alone(table, result):
-        return result
-    rank = int(result.rank)
-    if rank < 0:
-        raise_for_table(table)
-    cut = {
-        name: getattr(result, name)[(slice(None),) * axis + (slice(rank),)]
-        for name, axis in axes.items()
-    }
-    cut["rank"] = result.rank if is_jax(result) else rank
-    return (
-        result._replace(**cut)
-        if hasattr(result, "_replace")
-        else dataclasses.replace(result, **cut)
-    )
-
-
-def raise_for_table(table: Array) -> None:
-    """Say why one table gave no estimate."""
-    table = np.asarray(table)
-    for row, column in np.argwhere(np.isinf(table))[:1]:
-        raise ValueError(
-            f"X[{row}, {column}] is {table[row, column]}: entries must be finite or NaN."
-        )
-    for column in np.flatnonzero(np.isnan(table).all(0))[:1]:
-        raise ValueError(f"Column {column} of X has no values. Drop it.")
-    if np.nanmax(abs(table.astype(complex))) > np.finfo(working_dtype(table)).max ** 0.45:
-        raise ValueError("The squares of X overflow its dtype. Rescale it.")
-    raise ValueError("X does not vary: every column is constant, or too few rows have weight.")
 
 
 def held(tree: Any) -> Any:

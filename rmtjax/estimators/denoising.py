@@ -5,13 +5,8 @@ from typing import NamedTuple
 from rmtjax._arrays import Array, ArrayLike
 from rmtjax.estimators._missing import completed
 from rmtjax.estimators._principal import centred, principal, shrunk, signal_in
-from rmtjax.estimators._stacks import (
-    as_data,
-    checked_choices,
-    each_member,
-    finished,
-    spoiled,
-)
+from rmtjax.estimators._results import finished, spoiled
+from rmtjax.estimators._stacks import as_data, checked_choices, each_member
 
 
 class Denoised(NamedTuple):

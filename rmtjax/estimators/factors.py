@@ -5,16 +5,8 @@ import numpy as np
 from rmtjax._arrays import Array, ArrayLike
 from rmtjax.estimators._missing import completed
 from rmtjax.estimators._principal import centred
-from rmtjax.estimators._stacks import (
-    Fitted,
-    as_data,
-    checked_choices,
-    each_member,
-    finished,
-    held,
-    result_type,
-    spoiled,
-)
+from rmtjax.estimators._results import Fitted, finished, result_type, spoiled
+from rmtjax.estimators._stacks import as_data, checked_choices, each_member, held
 from rmtjax.estimators._uniqueness import count_factors, most_likely, profile
 from rmtjax.inference._members import (
     inverse,

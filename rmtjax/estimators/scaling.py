@@ -6,14 +6,8 @@ import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_numbers, is_jax
 from rmtjax.estimators._principal import decomposed
-from rmtjax.estimators._stacks import (
-    checked_choices,
-    each_member,
-    finished,
-    held,
-    is_alone,
-    spoiled,
-)
+from rmtjax.estimators._results import finished, is_alone, spoiled
+from rmtjax.estimators._stacks import checked_choices, each_member, held
 from rmtjax.inference._members import first, namespace, resized
 from rmtjax.inference.fit import estimate_rank
 from rmtjax.laws.tracy_widom import TracyWidom

@@ -8,7 +8,8 @@ from rmtjax.estimators._leverage import gaussian_sample, group_starts, measured_
 from rmtjax.estimators._missing import completed
 from rmtjax.estimators._oracle import Sample, best_eigenvalues
 from rmtjax.estimators._principal import beta_of, centred, decomposed, principal
-from rmtjax.estimators._stacks import as_data, each_member, raise_for_table, spoiled
+from rmtjax.estimators._results import raise_for_table, spoiled
+from rmtjax.estimators._stacks import as_data, each_member
 from rmtjax.inference import options
 from rmtjax.inference._members import dot, inverse, matmul, namespace, squared, take
 from rmtjax.linalg import Spectrum

@@ -18,17 +18,8 @@ from rmtjax.estimators._principal import (
     signal_in,
     varying_columns,
 )
-from rmtjax.estimators._stacks import (
-    Fitted,
-    as_data,
-    checked_choices,
-    each_member,
-    finished,
-    held,
-    is_alone,
-    result_type,
-    spoiled,
-)
+from rmtjax.estimators._results import Fitted, finished, is_alone, result_type, spoiled
+from rmtjax.estimators._stacks import as_data, checked_choices, each_member, held
 from rmtjax.estimators._support import find_support
 from rmtjax.inference._members import dot, inverse, matmul, may, namespace, resized, squared
 from rmtjax.inference.eigenvectors import least_squares
