@@ -79,7 +79,7 @@ def _executable(traced: jax.stages.Traced, types: Any) -> jax.stages.Compiled:
     # The text leaves out unused arguments and, from jax 0.12, the values of large constants.
     constants = [np.asarray(constant).tobytes() for constant in lowered._lowering.const_args]
     digests = [hashlib.sha256(constant).digest() for constant in constants]
-    stored = remembered((lowered.as_text(), types, digests, *_toolchain()), build)
+    stored = remembered((lowered.as_text(), types, digests, device.id, *_toolchain()), build)
     if built:
         return built[0]
     return serialize_executable.deserialize_and_load(
