@@ -1,7 +1,8 @@
-"""Every example in the README, the manual and the docstrings runs."""
+"""Every example in the README, the manual, the notebooks and the docstrings runs."""
 
 import doctest
 import importlib
+import json
 import re
 from pathlib import Path
 
@@ -14,11 +15,14 @@ import pytest
 import rmtjax
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("*/*.ipynb"))]
 MODULES = [path for path in sorted(ROOT.glob("rmtjax/**/*.py")) if ">>>" in path.read_text()]
 
 
 def blocks(page):
+    if page.suffix == ".ipynb":
+        cells = json.loads(page.read_text())["cells"]
+        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
@@ -26,7 +30,8 @@ def blocks(page):
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
-    yield
+    with plt.rc_context():
+        yield
     plt.close("all")
 
 

@@ -1,0 +1,41 @@
+site_name: rmtjax
+strict: true
+theme:
+  name: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            show_submodules: false
+            inherited_members: true
+            filters: public
+nav:
+  - Which function?: index.md
+  - Coming from other tools: coming-from.md
+  - Components:
+      - fitting.md
+      - noise.md
+      - estimators.md
+      - pipelines.md
+      - plots.md
+  - Laws and tests:
+      - laws.md
+      - tests.md
+      - planning.md
+      - simulation.md
+  - Computing:
+      - linear-algebra.md
+      - performance.md
+      - scaling.md
+  - Interfaces:
+      - command.md
+      - service.md
+  - reference.md
+  - architecture.md
