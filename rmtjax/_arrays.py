@@ -98,6 +98,15 @@ def as_floats(**values: ArrayLike) -> tuple[Array, ...]:
     return tuple(array.astype(dtype, copy=False) for array in arrays)
 
 
+def cores() -> int:
+    """`RMTJAX_THREADS`, or else as many as this process may use."""
+    if setting := os.environ.get("RMTJAX_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"RMTJAX_THREADS must be a positive whole number, not {setting!r}.")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def host_device(work: float = 0) -> jax.Device:
     """Where a job of `work` arithmetic operations on host input should run."""
     if work >= WORK_THAT_REPAYS_A_COPY:

@@ -9,13 +9,12 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, is_jax, working_dtype
+from rmtjax._arrays import Array, ArrayLike, cores, is_jax, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.inference import options
 from rmtjax.inference.placement import on_host_or_staged
 from rmtjax.linalg.blocks import as_table
 from rmtjax.linalg.moments import degrees_of_freedom
-from rmtjax.simulate._draws import cores
 
 # Small enough for the cache, and large enough to hide Python.
 PIECE_ENTRIES = 2**19

@@ -5,7 +5,6 @@ Draw i depends on the key and on i alone, so neither chunks nor devices change i
 
 import functools
 import math
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh
 
-from rmtjax._arrays import Array, host_arithmetic, host_device, is_jax, is_traced
+from rmtjax._arrays import Array, cores, host_arithmetic, host_device, is_jax, is_traced
 from rmtjax._cache import compiled
 from rmtjax.simulate._checks import as_key, whole_number
 from rmtjax.simulate._random import Source, key_words
@@ -164,10 +163,6 @@ def _on_host(sampler: Sampler, seed: Any, parameters: Any, draws: int, start: in
         for index in range(0, len(firsts), 64 * workers):  # a short queue, which Ctrl-C empties
             list(pool.map(fill, firsts[index : index + 64 * workers]))
     return result
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def for_each_member(function: Callable[[Array], Array], spikes: Array) -> Array:

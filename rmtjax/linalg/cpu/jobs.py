@@ -18,9 +18,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._arrays import Array, cores
 from rmtjax.linalg.cpu import native
-from rmtjax.linalg.cpu.machine import cores
 from rmtjax.linalg.routine import Member, call_kernel
 
 FAILED, NEXT, COUNT, CHUNK, SIZES = range(5)

@@ -33,12 +33,3 @@ def register_bytes() -> int:
 def register_lanes(dtype: np.dtype | str) -> int:
     """How many real numbers fill a register. Complex ones take two registers."""
     return register_bytes() // np.finfo(dtype).dtype.itemsize
-
-
-def cores() -> int:
-    """`RMTJAX_THREADS`, or else as many as this process may use."""
-    if setting := os.environ.get("RMTJAX_THREADS"):
-        if not setting.isdecimal() or int(setting) < 1:
-            raise ValueError(f"RMTJAX_THREADS must be a positive whole number, not {setting!r}.")
-        return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._arrays import Array, cores
 from rmtjax.linalg.cpu.jobs import Plan, run_in_xla, run_on_host
-from rmtjax.linalg.cpu.machine import cores
 
 
 def hermitian_product(matrices: Array, vectors: Array) -> Sequence[Array]:
