@@ -189,7 +189,7 @@ def small_blocks(monkeypatch):
 def test_data_read_in_blocks_give_the_dense_answer_in_less_memory(
     rng, shape, form, tmp_path, request
 ):
-    rate = np.geomspace(0.2, 2, shape[1]) * np.exp(signal(rng, *shape, [4]))
+    rate = np.geomspace(0.02, 2, shape[1]) * np.exp(signal(rng, *shape, [4]))
     X = rng.poisson(rate).astype(float)
     X[5, 5] = np.nan
     expected = rj.fit_spikes(X)

@@ -34,10 +34,13 @@ def spread_excess(values: Array, count: Array, shape: Shape, beta: int) -> tuple
 
 def is_far_from_white(residual: Residual, count: Array, shape: Shape, rank: int) -> Array:
     """Are there too many components, or too many that are one column alone?"""
-    xp, k = namespace(count), count.astype(shape.p.dtype)
+    k = count.astype(shape.p.dtype)
     alone = (residual.columns.leverage > ((1 + k / shape.p) / 2)[:, None]).sum(1)
-    most = xp.maximum(most_components(xp.minimum(shape.dof, shape.p)), rank)
-    return (alone > _loud_allowance(shape, rank)) | (k > most)
+    return (alone > _loud_allowance(shape, rank)) | too_many(count, shape, rank)
+
+
+def too_many(count: Array, shape: Shape, rank: int) -> Array:
+    return (count > rank) & (count > most_components(namespace(count).minimum(shape.dof, shape.p)))
 
 
 def _loud_allowance(shape: Shape, rank: int) -> Array:

@@ -18,6 +18,7 @@ from rmtjax.inference.noise.tables import (
     long_axis,
     products,
     sweep,
+    totals,
 )
 from rmtjax.inference.noise.whiten import Model, whitened
 
@@ -69,10 +70,13 @@ def split(
                 neighbour_products(rest, row_back, ROWS),
                 neighbour_products(rest, column_back, COLUMNS),
             )
-            rest = squared(rest)
+            if rest.dtype.kind == "c":
+                rest = squared(rest)
+            else:
+                rest *= rest  # a second array of this size would cost as much as all the sums
             sums = (
-                (rest.sum(COLUMNS), lagged[0], products(rest, rest, ROWS)),
-                (rest.sum(ROWS), lagged[1], None),
+                (totals(rest, ROWS), lagged[0], products(rest, rest, ROWS)),
+                (totals(rest, COLUMNS), lagged[1], None),
             )
         return (sums[0], left if tall else None), (sums[1], None if tall else right)
 

@@ -138,7 +138,8 @@ def _counted(
     hopeless = white & (admitted > MANY_COMPONENTS) & ~exact & options.auto
     if options.auto and may(hopeless):
         # Seen from the eigenvalues alone, this spares working out many long vectors.
-        hopeless &= checks.spread_excess(values, count, shape, options.beta)[1] > checks.OTHER_LIMIT
+        spread = checks.spread_excess(values, count, shape, options.beta)[1]
+        hopeless &= (spread > checks.OTHER_LIMIT) | checks.too_many(admitted, shape, options.rank)
     state = state._replace(
         rounds=rounds,
         done=steady,

@@ -125,6 +125,13 @@ def previous(array: Array, axis: int = 1) -> Array:
     return xp.concatenate([head, array[(*before, slice(-1))]], axis)
 
 
+def totals(block: Array, axis: int) -> Array:
+    """The sum within each row or column. NumPy's own sum is slow along short axes."""
+    if isinstance(block, jax.Array):
+        return block.sum(ROWS + COLUMNS - axis)
+    return np.einsum("bij->bi" if axis == ROWS else "bij->bj", block)
+
+
 def products(a: Array, b: Array, axis: int) -> Array:
     """The real part of sum(a conj(b)) within each row or column."""
     if isinstance(a, jax.Array):
