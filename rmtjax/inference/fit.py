@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
+from rmtjax._arrays import Array, ArrayLike, cores, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.inference import options
 from rmtjax.inference.assemble import fit_spectra, fit_tables
@@ -22,7 +22,6 @@ from rmtjax.inference.result import Labels, SpikeFit, Status, is_frame
 from rmtjax.linalg import Spectrum
 from rmtjax.linalg.blocks import as_table, blocks, pieces
 from rmtjax.linalg.moments import degrees_of_freedom
-from rmtjax.simulate._draws import cores
 
 # BLAS has threads of its own for larger tables, and more threads than this wait for the GIL.
 MOST_ENTRIES_FOR_THREADS, MOST_THREADS = 2**15, 8
