@@ -15,8 +15,8 @@ import scipy.linalg
 
 import rmtjax as rj
 from benchmarks.timing import print_header, print_row, race
+from rmtjax._arrays import cores
 from rmtjax.linalg import tridiagonal_eigvalsh
-from rmtjax.linalg.cpu.machine import cores
 
 torch, threadpoolctl = (
     importlib.import_module(name) if importlib.util.find_spec(name) else None
