@@ -24,7 +24,7 @@ DESIGNS = [
     (100, 50, [1.3, 1.3, 1.3]),
     (200, 40, [3] * 6),
     (100_000, 200, [4, 2]),
-    (4000, 2000, [4, 2]),
+    (4000, 2000, [2]),
 ]
 
 
@@ -42,7 +42,7 @@ def false_alarms():
 
 
 def coverage():
-    single = jax.jit(lambda s: rj.fit_spikes(s, rank=2).confidence_interval())
+    single = jax.jit(lambda s, k: rj.fit_spikes(s, k).confidence_interval(), static_argnums=1)
     print_header("rows x columns", "spikes / threshold", "95% intervals cover", "noise bias")
     for seed, (n, p, multiples) in enumerate(DESIGNS):
         spikes = np.multiply(multiples, 1 + (p / n) ** 0.5)
@@ -50,7 +50,7 @@ def coverage():
         fit, name = rj.fit_spikes(spectrum, rank=len(spikes)), f"{n} x {p}"
         low, high = fit.confidence_interval()
         if n > 1000:
-            low, high = single(jax.tree.map(np.float32, spectrum))
+            low, high = single(jax.tree.map(np.float32, spectrum), len(spikes))
             name += ", float32 under jit"
         covered = np.mean((low < spikes) & (spikes < high), 0)
         shares = ", ".join(f"{share:.1%}" for share in covered)
