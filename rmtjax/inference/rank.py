@@ -4,6 +4,7 @@ import numpy as np
 
 from rmtjax._arrays import Array, is_jax
 from rmtjax.inference._members import inverse, namespace, resized, where_needed
+from rmtjax.laws.largest_wishart_root import edge_and_scale
 from rmtjax.laws.root_over_trace import RootOverTrace
 from rmtjax.laws.tracy_widom import TracyWidom
 
@@ -11,13 +12,6 @@ from rmtjax.laws.tracy_widom import TracyWidom
 FIRST_TESTS = 8
 # The most that a spread, which may be zero, can say of the degrees of freedom.
 MOST_LENGTH = 1e7
-
-
-def edge_and_scale(dof: Array, p: Array, beta: int) -> tuple[Array, Array]:
-    """Tracy-Widom's centre and scale for the top eigenvalue of X'X. Johnstone (2001), Ma (2012)."""
-    shift = 0.5 if beta == 1 else 0.0
-    a, b = (dof - shift) ** 0.5, (p - shift) ** 0.5
-    return (a + b) ** 2, (a + b) * (1 / a + 1 / b) ** (1 / 3)
 
 
 def tail_sums(values: Array) -> Array:

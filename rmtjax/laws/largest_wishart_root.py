@@ -13,6 +13,13 @@ from rmtjax.simulate import wishart_eigenvalues
 from rmtjax.simulate._checks import whole_number
 
 
+def edge_and_scale(dof: Array, p: Array, beta: int) -> tuple[Array, Array]:
+    """Tracy-Widom's centre and scale for the top eigenvalue of X'X. Johnstone (2001), Ma (2012)."""
+    shift = 0.5 if beta == 1 else 0.0
+    a, b = (dof - shift) ** 0.5, (p - shift) ** 0.5
+    return (a + b) ** 2, (a + b) * (1 / a + 1 / b) ** (1 / 3)
+
+
 class LargestWishartRoot(SizedRoot):
     """The largest eigenvalue of X* X, for `dof` rows of `p` independent unit Gaussians.
 
@@ -54,9 +61,7 @@ class _WishartRoot(Root):
         return jnp.sqrt(x), jnp.full_like(x, np.inf)
 
     def _center_and_scale(self) -> tuple[Array, Array]:
-        size = self.size - (0.5 if self.beta == 1 else 0)
-        first, second = jnp.sqrt(size), jnp.sqrt(size + self.a)
-        return (first + second) ** 2, (first + second) * jnp.cbrt(1 / first + 1 / second)
+        return edge_and_scale(self.size + self.a, self.size, self.beta)
 
     def _standardised(self, x: Array) -> Array:
         center, scale = self._center_and_scale()
