@@ -59,19 +59,10 @@ Api = _versioned(
     XLA_FFI_Future_SetError=WORD,
 )
 ErrorCreateArgs = _versioned(message=WORD, errc=ENUM)
-StreamGetArgs = _versioned(ctx=WORD, stream=WORD)
 ThreadPoolScheduleArgs = _versioned(ctx=WORD, task=WORD, data=WORD)
 ErrorDestroyArgs = _versioned(error=WORD)
 FutureCreateArgs = _versioned(future=WORD)
 FutureSetErrorArgs = _versioned(future=WORD, error=WORD)
-
-
-@intrinsic
-def pointer(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(numba.types.voidptr))
-
-    return numba.types.voidptr(numba.int64), emit
 
 
 @intrinsic
@@ -123,11 +114,6 @@ def word(_: Any, address: Any, index: Any) -> Any:
 
 
 @numba.njit
-def words(address: int, count: int) -> np.ndarray:
-    return numba.carray(pointer(address), count, np.int64)
-
-
-@numba.njit
 def answered_metadata_query(frame: Any) -> bool:
     """XLA calls a handler once, when it is registered, only to learn its version."""
     if not frame.extension_start:
@@ -152,11 +138,6 @@ def result(frame: Any, index: int) -> Any:
 
 
 @numba.njit
-def shape(buffer: Any) -> np.ndarray:
-    return words(buffer.dims, buffer.rank)
-
-
-@numba.njit
 def integer_attribute(frame: Any, index: int) -> int:
     """An int64 attribute; XLA sorts them by name."""
     return word(view(word(frame.attrs.attrs, index), Scalar).value, 0)
@@ -168,9 +149,3 @@ def new_error(api: int, message: int) -> int:
     failure, address = request(ErrorCreateArgs)
     failure.message, failure.errc = message, INTERNAL_ERROR
     return call(view(api, Api).XLA_FFI_Error_Create, (address,))
-
-
-@numba.njit
-def error(frame: Any, message: int) -> int:
-    """What a handler returns to fail."""
-    return new_error(frame.api, message)

@@ -15,30 +15,18 @@ from rmtjax.linalg.hermitian import hermitian_part, is_sound, largest_entry, uni
 MOST_ENTRIES_AT_ONCE = 2**26
 
 
-def eigh(
-    matrices: Array, *, vectors: bool, implementation: lax.linalg.EighImplementation | None = None
-) -> Sequence[Array]:
+def eigh(matrices: Array, *, vectors: bool) -> Sequence[Array]:
+    """XLA's solver, which neither scales its input nor keeps a bad member to itself."""
+
     def solve(stack: Array) -> Sequence[Array]:
-        columns, values = lax.linalg.eigh(
-            stack, symmetrize_input=False, implementation=implementation
-        )
-        return [values, columns] if vectors else [values]
-
-    return screened(solve, matrices)
-
-
-def screened(solve: Callable[[Array], Sequence[Array]], matrices: Array) -> Sequence[Array]:
-    """Use a solver that neither scales its input nor keeps a bad member to itself."""
-
-    def solve_chunk(stack: Array) -> Sequence[Array]:
         sound = is_sound(stack)[..., None]
         scale = unit_scale(largest_entry(stack))[..., None]
         clean = jnp.where(sound[..., None], hermitian_part(stack * scale[..., None]), 0)
-        values, *vectors = solve(clean)
+        columns, values = lax.linalg.eigh(clean, symmetrize_input=False)
         values = jnp.where(sound, values / scale, jnp.nan)
-        return [values, *(jnp.where(sound[..., None], columns, jnp.nan) for columns in vectors)]
+        return [values, jnp.where(sound[..., None], columns, jnp.nan)] if vectors else [values]
 
-    return _in_chunks(solve_chunk, matrices)
+    return _in_chunks(solve, matrices)
 
 
 def _in_chunks(solve: Callable[[Array], Sequence[Array]], matrices: Array) -> Sequence[Array]:

@@ -17,7 +17,6 @@ STRUCTS = {
     "Metadata": ffi.Metadata,
     "Metadata_Extension": ffi.MetadataExtension,
     "Scalar": ffi.Scalar,
-    "Stream_Get_Args": ffi.StreamGetArgs,
     "ThreadPool_Schedule_Args": ffi.ThreadPoolScheduleArgs,
 }
 
