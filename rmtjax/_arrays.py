@@ -61,8 +61,8 @@ def as_numbers(value: ArrayLike, name: str) -> Array:
         return jnp.asarray(value)
     if isinstance(value, jax.Array):
         return value
-    if np.ma.isMaskedArray(value):  # np.asarray would expose what lies under the mask
-        return value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan)
+    if isinstance(value, np.ma.MaskedArray):  # np.asarray would expose what lies under the mask
+        return np.ma.filled(value.astype(np.result_type(value.dtype, np.float32)), np.nan)
     if hasattr(value, "to_numpy") and hasattr(value, "isna"):  # pandas, whose NA is no number
         array = value.to_numpy()
         value = np.where(value.isna(), np.nan, array) if array.dtype == object else array
@@ -110,7 +110,7 @@ def cores() -> int:
 def host_device(work: float = 0) -> jax.Device:
     """Where a job of `work` arithmetic operations on host input should run."""
     if work >= WORK_THAT_REPAYS_A_COPY:
-        default = jax.config.jax_default_device or jax.default_backend()
+        default = jax.default_device.value or jax.default_backend()
         device = jax.local_devices(backend=default)[0] if isinstance(default, str) else default
         if device.platform != "tpu":  # which has no float64
             return device

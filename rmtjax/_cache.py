@@ -89,7 +89,7 @@ def _executable(traced: jax.stages.Traced, types: Any) -> jax.stages.Compiled:
 
 def _runs_on_the_first_cpu(leaves: list[Any]) -> bool:
     cpu = jax.local_devices(backend="cpu")[0]
-    default = jax.config.jax_default_device or jax.default_backend()
+    default = jax.default_device.value or jax.default_backend()
     arrays = [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
     return default in (cpu, "cpu") and all(array.devices() == {cpu} for array in arrays)
 
@@ -120,7 +120,7 @@ def compiled(function: Function) -> Function:
             return staged(options)(*args)
         types = tuple(jax.typeof(leaf) for leaf in leaves)
         with jax.core.eval_context():
-            return program(options, structure, types, jax.config.jax_enable_x64)(*args)
+            return program(options, structure, types, jax.enable_x64.value)(*args)
 
     return call  # type: ignore[return-value]
 
