@@ -204,3 +204,11 @@ def test_data_read_in_blocks_give_the_dense_answer_in_less_memory(
     assert fit.rank == expected.rank == 1
     for name in "spikes", "components", "scores", "mean":
         np.testing.assert_allclose(getattr(fit, name), getattr(expected, name), atol=1e-8)
+
+
+@pytest.mark.parametrize(("p", "items", "scales"), [(13, 4, 3), (40, 4, 3), (60, 5, 12)])
+def test_factors_whose_columns_stand_together_are_not_an_autoregression(rng, p, items, scales):
+    loadings = np.arange(p) // items == np.arange(scales)[:, None]
+    noise = rng.standard_normal((20, 200, p)) * np.exp(0.3 * rng.standard_normal((20, 1, p)))
+    fits = rj.fit_spikes(rng.standard_normal((20, 200, scales)) @ loadings + noise)
+    assert np.mean(fits.rank == scales) >= 0.8

@@ -10,6 +10,8 @@ SERIAL_LIMIT = 3.3
 LEAST_CORRELATION = 0.05
 # With fewer neighbours than this, their correlation cannot be told from a component.
 LEAST_PAIRS = 7
+# With fewer than this, correlations that come and go may be factors whose columns stand together.
+MANY_PAIRS = 256
 
 
 def steps_back(kept: Array, block_starts: Array) -> Array:
@@ -80,8 +82,13 @@ def is_serial(correlations: Array, back: Array, length: Array) -> Array:
     return (pairs >= LEAST_PAIRS) & (mean**2 * pairs * length > SERIAL_LIMIT**2)
 
 
-def coefficients(correlations: Array, back: Array, length: Array, *, vary: bool) -> Array:
-    """Zero unless serial. If they `vary` beyond chance, each is only pulled towards the mean."""
+def coefficients(
+    correlations: Array, back: Array, length: Array, *, vary: bool, is_chain: Array = True
+) -> Array:
+    """Zero unless serial. If they `vary` beyond chance, each is only pulled towards the mean.
+
+    A few that vary are serial only where `first_guess` has seen that the columns form a chain.
+    """
     xp, (mean, pairs) = namespace(back), mean_over_pairs(correlations, back)
     lag = mean[:, None] + 0 * correlations
     serial = is_serial(correlations, back, length) & (abs(mean) > LEAST_CORRELATION)
@@ -93,6 +100,7 @@ def coefficients(correlations: Array, back: Array, length: Array, *, vary: bool)
             -0.95, 0.95
         )
         lag = xp.where(real[:, None], own, lag)
+        serial &= ~real | is_chain | (pairs >= MANY_PAIRS)
     return lag.clip(-0.999, 0.999) * (back > 0) * serial[:, None]
 
 
@@ -128,4 +136,19 @@ def first_guess(
         each = near * inverse(xp.sqrt(own * neighbours(own, back)))
         each += (one - mean_over_pairs(each, back)[0])[:, None]
         guesses.append(each * xp.where(share > 0.4, share, 0)[:, None])
-    return guesses
+    return [guesses[0], guesses[1] * ~_stand_in_groups(sums[1], backs[1])[:, None]]
+
+
+def _stand_in_groups(sums: list[Array], back: Array) -> Array:
+    """Are the columns the items of a few scales, listed scale by scale?
+
+    Two steps apart, a chain's correlation is the product of the steps'. A factor's is as large as
+    they are. This regresses the one on the other.
+    """
+    xp, (own, near, far) = namespace(back), sums
+    before = neighbours(own, back)
+    near = near * inverse(xp.sqrt(own * before)) * (back > 0)
+    far = far * inverse(xp.sqrt(own * neighbours(before, back)))
+    chain = near * neighbours(near, back)
+    gap = xp.sign(chain) * xp.sqrt(abs(chain)) - chain
+    return (dot(far - chain, gap) > dot(gap, gap) / 2) & ((back > 0).sum(1) < MANY_PAIRS)

@@ -91,7 +91,8 @@ def updated(
         logs = xp.log(factor) * (side.weight > 0)
         largest = xp.maximum(largest, abs(logs).max(1))
         # The filtered residual's correlation is, to first order, the error in the coefficient.
-        lag = coefficients(side.lag + margin.correlation, back, margin.length, vary=vary)
+        correlations, begun = side.lag + margin.correlation, (side.lag != 0).any(1)
+        lag = coefficients(correlations, back, margin.length, vary=vary, is_chain=begun)
         lag = select(
             serial, lag if vary else lag.clip(-ceiling[:, None], ceiling[:, None]), side.lag
         )
