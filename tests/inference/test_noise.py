@@ -206,7 +206,7 @@ def test_data_read_in_blocks_give_the_dense_answer_in_less_memory(
         np.testing.assert_allclose(getattr(fit, name), getattr(expected, name), atol=1e-8)
 
 
-@pytest.mark.parametrize(("p", "items", "scales"), [(13, 4, 3), (40, 4, 3), (60, 5, 12)])
+@pytest.mark.parametrize(("p", "items", "scales"), [(13, 4, 3), (40, 4, 3), (100, 5, 20)])
 def test_factors_whose_columns_stand_together_are_not_an_autoregression(rng, p, items, scales):
     loadings = np.arange(p) // items == np.arange(scales)[:, None]
     noise = rng.standard_normal((20, 200, p)) * np.exp(0.3 * rng.standard_normal((20, 1, p)))

@@ -100,7 +100,9 @@ def coefficients(
             -0.95, 0.95
         )
         lag = xp.where(real[:, None], own, lag)
-        serial &= ~real | is_chain | (pairs >= MANY_PAIRS)
+        # Taking out many such factors leaves a little correlation behind, too.
+        plain = ~real & (abs(mean) > 2 * LEAST_CORRELATION)
+        serial &= plain | is_chain | (pairs >= MANY_PAIRS)
     return lag.clip(-0.999, 0.999) * (back > 0) * serial[:, None]
 
 
