@@ -14,7 +14,7 @@ from rmtjax.inference import options
 from rmtjax.inference._members import dot, inverse, matmul, namespace, squared, take
 from rmtjax.linalg import Spectrum
 from rmtjax.linalg.hermitian import as_square, failed_alone, hermitian_part
-from rmtjax.linalg.spectra import NEGATIVE_LIMIT
+from rmtjax.linalg.spectra import ROUNDING_LIMIT
 
 
 def shrink_covariance(
@@ -63,7 +63,7 @@ def shrink_covariance(
 def _of_covariances(matrices: Array, dof: Array, *, precision: bool) -> Array:
     xp, p = namespace(matrices), matrices.shape[1]
     values, vectors = decomposed(matrices)
-    size = NEGATIVE_LIMIT * values[:, :1]
+    size = ROUNDING_LIMIT * values[:, :1]
     allowed = xp.arange(p) < dof
     sound = (values >= -size).all(1) & (allowed | (values <= size)).all(1) & (values[:, 0] > 0)
     values = xp.maximum(values, 0) * allowed

@@ -23,8 +23,8 @@ from rmtjax.linalg.moments import (
     suits_the_kernel,
 )
 
-# Eigenvalues further below zero than this share of the largest are no rounding error.
-NEGATIVE_LIMIT = 1e-5
+# Eigenvalues further from zero than this share of the largest are no rounding error.
+ROUNDING_LIMIT = 1e-5
 
 
 @jax.tree_util.register_pytree_node_class
@@ -72,7 +72,7 @@ class Spectrum:
         else:
             tidy = _tidy(values, count=count)
         if failed_alone(tidy, 1):
-            _raise_for_eigenvalues(np.asarray(values))
+            _raise_for_eigenvalues(np.asarray(values), count)
         dof, p = _per_member(tidy, dof, p)
         self._fill(tidy, dof, p, beta)
 
@@ -143,8 +143,9 @@ def _top(ascending: Array, count: int) -> Array:
 def _tidy(values: Array, *, count: int) -> Array:
     xp = values.__array_namespace__()
     ascending = xp.sort(values, axis=-1)
-    positive = ascending[..., :1] >= -NEGATIVE_LIMIT * ascending[..., -1:]
-    sound = positive & xp.isfinite(values).all(-1, keepdims=True)
+    rounding = ROUNDING_LIMIT * ascending[..., -1:]
+    sound = (ascending[..., :1] >= -rounding) & xp.isfinite(values).all(-1, keepdims=True)
+    sound &= (ascending[..., :-count] <= rounding).all(-1, keepdims=True)
     return xp.where(sound, _top(ascending, count), xp.nan)
 
 
@@ -171,9 +172,14 @@ def _count(values: Array, dof: ArrayLike, p: ArrayLike) -> int:
     return count
 
 
-def _raise_for_eigenvalues(values: np.ndarray) -> None:
+def _raise_for_eigenvalues(values: np.ndarray, count: int) -> None:
     if not np.isfinite(values).all():
         raise ValueError("Every eigenvalue must be finite.")
+    if values.min() >= -ROUNDING_LIMIT * values.max():
+        raise ValueError(
+            f"dof and p allow {count} non-zero eigenvalues, and there are more. Check dof, which "
+            "is the number of samples less one, or leave it out to have it estimated."
+        )
     raise ValueError(
         f"A covariance has no negative eigenvalues, and this has {values.min():.3g} beside "
         f"{values.max():.3g}. Pairwise deletion of missing values does that: fit the data itself."

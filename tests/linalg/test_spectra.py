@@ -120,6 +120,7 @@ def test_a_spectrum_from_a_covariance_drops_the_zeros(rng):
     [
         ([2, 1, -0.1], {"dof": 9}, "negative eigenvalues"),
         ([2, 1, -0.1], {"dof": 2}, "negative eigenvalues"),
+        ([3, 2, 1], {"dof": 2}, "there are more"),
         ([2, np.nan], {"dof": 9}, "finite"),
         ([2, 1], {"dof": 9, "p": 5}, "only 2"),
         ([2, 1], {"dof": 0}, "dof must be positive"),
