@@ -91,6 +91,11 @@ def working_dtype(*arrays: Array) -> np.dtype:
     return np.promote_types(dtype, np.complex64) if any_complex else np.dtype(dtype)
 
 
+def beta_of(array: Array) -> int:
+    """Dyson's index: 1 for real data, 2 for complex."""
+    return 2 if np.iscomplexobj(array) else 1
+
+
 def as_floats(**values: ArrayLike) -> tuple[Array, ...]:
     """The named values in one working dtype. Host values stay NumPy arrays."""
     arrays = [as_numbers(value, name) for name, value in values.items()]

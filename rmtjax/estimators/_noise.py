@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax.estimators._principal import Signal, beta_of
+from rmtjax._arrays import Array, beta_of
+from rmtjax.estimators._principal import Signal
 from rmtjax.estimators._stacks import held
 from rmtjax.inference._members import inverse, namespace, select, squared, where_needed
 from rmtjax.inference.fit import fit_spikes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._arrays import Array, beta_of
 from rmtjax.estimators._stacks import held
 from rmtjax.inference._members import epsilon, first, inverse, matmul, namespace, resized
 from rmtjax.inference.rank import count_components, sequential_pvalues, tail_sums
@@ -21,10 +21,6 @@ class Signal(NamedTuple):
     rank: Array
     noise_variance: Array
     shares: Array  # of each singular value, the part to keep
-
-
-def beta_of(array: Array) -> int:
-    return 1 + (array.dtype.kind == "c")
 
 
 def centred(tables: Array, center: bool, shares: Array = None) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from scipy import sparse
 from rmtjax._arrays import Array, ArrayLike, cores, is_jax, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.inference import options
+from rmtjax.inference._members import with_batch
 from rmtjax.inference.placement import on_host_or_staged
 from rmtjax.linalg.blocks import as_table
 from rmtjax.linalg.moments import degrees_of_freedom
@@ -35,10 +36,6 @@ def each_member(estimator: Callable[..., Any], stack: Array, *shared: Any, **sta
     return on_host_or_staged(_in_pieces, _staged, stack, shared, estimator=estimator, **static)
 
 
-def _with_batch(tree: Any, batch: tuple[int, ...]) -> Any:
-    return jax.tree.map(lambda array: array.reshape(batch + array.shape[1:])[()], tree)
-
-
 def _flat(stack: Array) -> Array:
     return stack.reshape(math.prod(stack.shape[:-2]), *stack.shape[-2:])
 
@@ -46,7 +43,7 @@ def _flat(stack: Array) -> Array:
 @compiled
 def _staged(stack: Array, shared: Any, *, estimator: Callable[..., Any], **static: Any) -> Any:
     members = _flat(jax.numpy.asarray(stack, working_dtype(stack, *jax.tree.leaves(shared))))
-    return _with_batch(estimator(members, *shared, **static), stack.shape[:-2])
+    return with_batch(estimator(members, *shared, **static), stack.shape[:-2])
 
 
 def _in_pieces(stack: Array, shared: Any, *, estimator: Callable[..., Any], **static: Any) -> Any:
@@ -63,12 +60,12 @@ def _in_pieces(stack: Array, shared: Any, *, estimator: Callable[..., Any], **st
             array[start : start + step] = values
 
     if 0 < len(members) <= step:
-        return _with_batch(solve(members), stack.shape[:-2])
+        return with_batch(solve(members), stack.shape[:-2])
     example = solve(members[:1] if len(members) else np.ones((1, *stack.shape[-2:]), stack.dtype))
     whole = jax.tree.map(lambda a: np.empty((len(members), *a.shape[1:]), a.dtype), example)
     with ThreadPoolExecutor(cores() if entries <= MOST_ENTRIES_FOR_THREADS else 1) as pool:
         list(pool.map(fill, range(0, len(members), step)))
-    return _with_batch(whole, stack.shape[:-2])
+    return with_batch(whole, stack.shape[:-2])
 
 
 def held(tree: Any) -> Any:

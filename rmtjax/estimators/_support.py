@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from rmtjax._arrays import Array
-from rmtjax.estimators._principal import beta_of
+from rmtjax._arrays import Array, beta_of
 from rmtjax.inference._members import dot, inverse, iterate, matmul, namespace, squared
 from rmtjax.inference.spikes import unbiased
 

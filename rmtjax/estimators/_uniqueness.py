@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax.estimators._principal import beta_of, principal
+from rmtjax._arrays import Array, beta_of
+from rmtjax.estimators._principal import principal
 from rmtjax.inference._members import (
     epsilon,
     first,

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, is_traced
+from rmtjax._arrays import Array, ArrayLike, beta_of, is_traced
 from rmtjax.estimators._missing import completed
-from rmtjax.estimators._principal import beta_of, centred, decomposed
+from rmtjax.estimators._principal import centred, decomposed
 from rmtjax.estimators._results import Fitted, finished, is_alone, result_type, spoiled
 from rmtjax.estimators._stacks import as_data, checked_choices, each_member, held
 from rmtjax.inference._members import epsilon, first, matmul, namespace, resized, squared

@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike
+from rmtjax._arrays import Array, ArrayLike, beta_of
 from rmtjax.estimators._leverage import gaussian_sample, group_starts, measured_sample, unevenness
 from rmtjax.estimators._missing import completed
 from rmtjax.estimators._oracle import Sample, best_eigenvalues
-from rmtjax.estimators._principal import beta_of, centred, decomposed, principal
+from rmtjax.estimators._principal import centred, decomposed, principal
 from rmtjax.estimators._results import raise_for_table, spoiled
 from rmtjax.estimators._stacks import as_data, each_member
 from rmtjax.inference import options

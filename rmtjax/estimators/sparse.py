@@ -6,11 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
+from rmtjax._arrays import Array, ArrayLike, as_floats, beta_of, is_traced
 from rmtjax.estimators._missing import completed
 from rmtjax.estimators._noise import no_whitening, whitening
 from rmtjax.estimators._principal import (
-    beta_of,
     centred,
     over_columns,
     principal,

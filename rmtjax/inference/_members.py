@@ -5,6 +5,7 @@ new shape is free, and each loop drops the members that have finished. On JAX ar
 loops become `while_loop`s, in which finished members stand still.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -74,6 +75,16 @@ def select(mask: Array, chosen: State, other: State) -> State:
         chosen,
         other,
     )
+
+
+def flattened(tree: Any, batch: tuple[int, ...]) -> Any:
+    """With the `batch` axes made one axis of members."""
+    return jax.tree.map(lambda a: a.reshape(math.prod(batch), *a.shape[len(batch) :]), tree)
+
+
+def with_batch(tree: Any, batch: tuple[int, ...]) -> Any:
+    """The inverse of `flattened`."""
+    return jax.tree.map(lambda a: a.reshape(batch + a.shape[1:])[()], tree)
 
 
 def take(tree: State, index: Any) -> State:

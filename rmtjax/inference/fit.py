@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, cores, is_jax, is_traced, working_dtype
+from rmtjax._arrays import Array, ArrayLike, beta_of, cores, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.inference import options
+from rmtjax.inference._members import flattened, with_batch
 from rmtjax.inference.assemble import fit_spectra, fit_tables
 from rmtjax.inference.noise.tables import host_table
 from rmtjax.inference.options import Given, Plan
@@ -73,7 +74,7 @@ def fit_spikes(
         counts = (data.eigenvalues.shape[-1],) * 2
     else:
         data = as_table(data, "data")
-        batch, (n, p), beta = data.shape[:-2], data.shape[-2:], 1 + (data.dtype.kind == "c")
+        batch, (n, p), beta = data.shape[:-2], data.shape[-2:], beta_of(data)
         given = options.given(noise, dof, weights, n, p)
         counts = min(degrees_of_freedom(data, center), p), min(n, p)
     choices = {"rank": rank, "alpha": alpha, "noise": noise, "center": center, "max_rank": max_rank}
@@ -117,14 +118,6 @@ def _head(array: Array, count: int) -> Array:
     return None if array is None else array[:count]
 
 
-def _flattened(tree: Any, batch: tuple[int, ...]) -> Any:
-    return jax.tree.map(lambda a: a.reshape(math.prod(batch), *a.shape[len(batch) :]), tree)
-
-
-def _with_batch(tree: Any, batch: tuple[int, ...]) -> Any:
-    return jax.tree.map(lambda a: a.reshape(batch + a.shape[1:])[()], tree)
-
-
 def _counted(fit: SpikeFit, data: Array, plan: Plan) -> SpikeFit:
     """With only the eigenvalues that the data's shape allows."""
     values = fit.spectrum.eigenvalues[..., : data.shape[-2] - plan.noise.center]
@@ -148,17 +141,17 @@ def _staged(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
 def _in_jax(data: Array | Spectrum, given: Given, plan: Plan) -> SpikeFit:
     if isinstance(data, Spectrum):
         batch = data.eigenvalues.shape[:-1]
-        spectra = _flattened(jax.tree.map(jnp.asarray, data), batch)
-        return _with_batch(fit_spectra(spectra, given, plan), batch)
+        spectra = flattened(jax.tree.map(jnp.asarray, data), batch)
+        return with_batch(fit_spectra(spectra, given, plan), batch)
     batch, data = data.shape[:-2], data.astype(working_dtype(data))
-    fit = fit_tables(_flattened(data, batch), given, plan)
-    return _with_batch(_counted(fit, data, plan), batch)
+    fit = fit_tables(flattened(data, batch), given, plan)
+    return with_batch(_counted(fit, data, plan), batch)
 
 
 def _on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
     if isinstance(data, Spectrum):
         batch = data.eigenvalues.shape[:-1]
-        return _with_batch(fit_spectra(_flattened(data, batch), given, plan), batch)
+        return with_batch(fit_spectra(flattened(data, batch), given, plan), batch)
 
     @np.errstate(all="ignore")  # which does not reach other threads
     def fit_piece(piece: Array) -> SpikeFit:
@@ -166,7 +159,7 @@ def _on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
             table = host_table(piece)
         else:  # that matrix mixes all columns, so they must all be at hand
             table = np.concatenate([*blocks(piece, -2)], -2).reshape(-1, *piece.shape[-2:])
-        return _with_batch(_counted(fit_tables(table, given, plan), data, plan), piece.shape[:-2])
+        return with_batch(_counted(fit_tables(table, given, plan), data, plan), piece.shape[:-2])
 
     if data.ndim == 2:
         return fit_piece(data)

@@ -34,7 +34,7 @@ def real_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def largest_entry(matrices: Array) -> Array:
-    """The largest real or imaginary part in size; NaN if any is."""
+    """The largest real or imaginary part in size; infinite if any entry is NaN."""
     size = jnp.maximum(abs(matrices.real), abs(matrices.imag))
     # A vectorised maximum may drop NaN.
     return jnp.where(jnp.isnan(size), jnp.inf, size).max((-2, -1), initial=0)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced, working_dtype
+from rmtjax._arrays import Array, ArrayLike, as_floats, beta_of, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.linalg import cpu
 from rmtjax.linalg.blocks import as_table, map_pieces, pieces
@@ -80,7 +80,7 @@ class Spectrum:
     def from_covariance(cls, S: ArrayLike, dof: ArrayLike = None) -> "Spectrum":
         """The spectrum of covariance matrices `(..., p, p)` with `dof` degrees of freedom."""
         (matrices,) = as_floats(S=as_square(S, "S"))
-        return cls(eigvalsh(matrices), dof=dof, beta=_beta(matrices))
+        return cls(eigvalsh(matrices), dof=dof, beta=beta_of(matrices))
 
     @property
     def gamma(self) -> Array:
@@ -123,16 +123,12 @@ def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
             values[index] = _top(eigvalsh(moments)[0], min(dof, p))
     if failed_alone(values, 1):
         raise_for_values(table)
-    return Spectrum.tree_unflatten(_beta(table), (values, *_per_member(values, dof, p)))
+    return Spectrum.tree_unflatten(beta_of(table), (values, *_per_member(values, dof, p)))
 
 
 @compiled
 def _staged_spectrum(table: Array, *, count: int, center: bool, of_rows: bool) -> Array:
     return _top(gram_eigenvalues(table.astype(working_dtype(table)), center, of_rows), count)
-
-
-def _beta(array: Array) -> int:
-    return 2 if np.iscomplexobj(array) else 1
 
 
 def _top(ascending: Array, count: int) -> Array:

@@ -148,10 +148,6 @@ def roy_fields(
     }
 
 
-def beta_of(table: Array) -> int:
-    return 2 if np.iscomplexobj(table) else 1
-
-
 def raise_if_all(failed: Array, message: str, *values: Array) -> None:
     """A fault of every member is the caller's; one of some members leaves NaN in those."""
     if not is_traced(failed, values) and np.size(failed) and np.all(failed):

@@ -4,12 +4,11 @@ import dataclasses
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, is_jax, is_traced
+from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax, is_traced
 from rmtjax.inference._members import first, inverse, matmul, namespace
 from rmtjax.inference.hypotheses._result import pvalue_text, static, table
 from rmtjax.inference.hypotheses._roy import (
     RoyTest,
-    beta_of,
     raise_if_all,
     roy_fields,
     roy_log_pvalue,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike
+from rmtjax._arrays import Array, ArrayLike, beta_of
 from rmtjax.inference._members import namespace
 from rmtjax.inference.hypotheses._result import Outcome, pvalue_text, static, table
-from rmtjax.inference.hypotheses._roy import beta_of, left_out, raise_if_all, roy_log_pvalue
+from rmtjax.inference.hypotheses._roy import left_out, raise_if_all, roy_log_pvalue
 from rmtjax.inference.hypotheses._subspaces import (
     basis,
     centered,

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, is_jax
+from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax
 from rmtjax.inference._members import matmul, namespace, resized
 from rmtjax.inference.hypotheses._design import (
     Design,
@@ -18,7 +18,6 @@ from rmtjax.inference.hypotheses._design import (
 )
 from rmtjax.inference.hypotheses._roy import (
     RoyTest,
-    beta_of,
     raise_if_all,
     raise_if_too_few_rows,
     roy_fields,

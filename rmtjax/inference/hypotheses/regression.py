@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers
+from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, beta_of
 from rmtjax.inference._members import inverse, matmul, namespace, squared
 from rmtjax.inference.hypotheses._roy import (
     RoyTest,
-    beta_of,
     raise_if_all,
     raise_if_too_few_rows,
     roy_fields,
