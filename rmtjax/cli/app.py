@@ -1,8 +1,10 @@
 """The subcommands, and the one line that each failure becomes."""
 
+import _thread
 import signal
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Annotated
@@ -32,12 +34,26 @@ def rmtjax(
         print(context.get_help(), end="")
 
 
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that lands in a garbage collection callback, and JAX has one."""
+
+    def soon() -> None:
+        time.sleep(0.01)
+        signal.raise_signal(signal.SIGTERM)
+
+    if lost.exc_type is KeyboardInterrupt:
+        _thread.start_new_thread(soon, ())  # `threading` takes locks that this thread may hold
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. The result is 1 for bad input, 2 for bad usage and 130 if interrupted."""
     if arguments is None and threading.current_thread() is threading.main_thread():
         for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
             if signal.getsignal(signal.Signals[name]) == signal.SIG_DFL:  # and not under nohup
                 signal.signal(signal.Signals[name], signal.default_int_handler)  # removes drafts
+        sys.unraisablehook = _interrupt_again
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         return typer.main.get_command(app).main(arguments, "rmtjax", standalone_mode=False) or 0

@@ -92,3 +92,24 @@ def test_the_limit_law_follows_the_histogram(asked):
     curve = np.interp((edges[1:] + edges[:-1]) / 2, *ax.lines[0].get_data())
     # Sampling noise alone gives about sqrt(bins / draws) = 0.12 bin by bin, and 0.02 summed.
     assert np.abs(np.cumsum((heights - curve) * np.diff(edges))).max() < 0.05
+
+
+TERMINATED_WHILE_COLLECTING = """
+import gc, os, signal, sys
+from rmtjax.cli import main
+
+def terminate(phase, info):
+    if os.listdir() and not sent:
+        sent.append(True)
+        signal.raise_signal(signal.SIGTERM)
+
+sent = []
+gc.callbacks.append(terminate)
+sys.exit(main())
+"""
+
+
+def test_a_signal_that_lands_in_a_garbage_collection_still_stops_the_run(tmp_path):
+    line = [sys.executable, "-c", TERMINATED_WHILE_COLLECTING, *TALK.split(), "-o", "d.npy"]
+    run = subprocess.run([*line, "--draws", "5000000"], cwd=tmp_path, capture_output=True)
+    assert (run.returncode, run.stderr, os.listdir(tmp_path)) == (130, b"", [])
