@@ -52,7 +52,9 @@ def fit(
         _file_option("Names, numbers, ranges or patterns: a,7,x1:x9,q*", "--columns", "-c"),
     ] = None,
     drop: Annotated[list[str] | None, _file_option("Columns to leave out, likewise.")] = None,
-    missing: Annotated[list[str] | None, _file_option("A code for missing, such as -99.")] = None,
+    missing: Annotated[
+        list[str] | None, _file_option("A code for missing, like -99; or none.")
+    ] = None,
     transpose: Annotated[bool, _file_option("Samples are columns.", "--transpose")] = False,
     differences: Annotated[
         bool, _file_option("Fit changes down the rows.", "--differences")

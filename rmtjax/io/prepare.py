@@ -1,16 +1,13 @@
 """What is done to the numbers once they are read: missing codes, transposing, differences."""
 
-import contextlib
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from rmtjax._arrays import working_dtype
+from rmtjax.io.codes import named_codes, refuse_unnamed_code
 from rmtjax.io.table import BYTES_PER_CELL, ReadOptions, Table
-
-USUAL_CODES = (-9, -99, -999, -9999)
-ROWS_GLANCED_AT = 1000
 
 
 def prepare(table: Table, labels: list[str] | None, options: ReadOptions) -> Table:
@@ -49,33 +46,9 @@ def _dense(table: Table, options: ReadOptions) -> np.ndarray:
 
 
 def _mark_missing(table: Table, options: ReadOptions) -> Table:
-    codes, notes = [], list(table.notes)
-    for text in options.missing:
-        with contextlib.suppress(ValueError):  # a word, which the reader has dealt with
-            codes.append(float(text.replace(",", ".")))
-    if not options.missing and (code := _evident_code(table.values)):
-        codes.append(code)
-        notes.append(f"Read {code}, the only negative value, as missing; --missing NA keeps it.")
-    if not codes:
+    if not options.missing:
+        refuse_unnamed_code(table.values)
+    if not (codes := named_codes(options.missing, table.values.dtype)):
         return table
     values = _dense(table, options)
-    if table.values.dtype.kind == "f":  # -99.9 as float32 is another number
-        codes = np.array(codes, table.values.dtype).tolist()
-    return replace(table, values=np.where(np.isin(values, codes), np.nan, values), notes=notes)
-
-
-def _evident_code(values: np.ndarray) -> int | None:
-    """The only negative value, if it is a usual code, or -1 among genotypes 0, 1 and 2."""
-    if sparse.issparse(values) or values.dtype.kind not in "if":
-        return None
-    glance = values[..., :ROWS_GLANCED_AT, :]  # spares most tables a pass over all their rows
-    if not np.isin(glance[glance < 0], (-1, *USUAL_CODES)).all():
-        return None
-    lowest = np.fmin.reduce(values, axis=None)
-    if lowest not in (-1, *USUAL_CODES) or ((values < 0) & (values != lowest)).any():
-        return None
-    if lowest == -1:
-        shares = [np.mean(values == value) for value in (-1, 0, 1, 2)]
-        if not (np.isclose(sum(shares), 1) and shares[0] < min(shares[1:]) / 2):
-            return None
-    return int(lowest)
+    return replace(table, values=np.where(np.isin(values, codes), np.nan, values))

@@ -24,7 +24,7 @@ OPERATIONS_A_PRODUCT, OPERATIONS_A_MEMBER, OPERATIONS_A_PICTURE = 20, 1e6, 1e9
 class CsvOptions(BaseModel):
     columns: str | None = Field(None, description="CSV: names, numbers, ranges or patterns.")
     drop: str | None = Field(None, description="CSV: columns to leave out, likewise.")
-    missing: str | None = Field(None, description="CSV: a code for missing values.")
+    missing: str | None = Field(None, description="CSV: a code for missing values, or none.")
     transpose: bool = Field(False, description="CSV: samples are columns.")
     differences: bool = Field(False, description="CSV: fit changes down the rows.")
     log_returns: bool = Field(False, description="CSV: fit changes of the log.")

@@ -128,22 +128,31 @@ def test_missing_codes_match_by_value_or_by_word(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("levels", "missing"),
+    ("code", "others", "dtype"),
     [
-        ([-999, 1, 2, 3], [-999]),
-        ([-1] + [0, 1, 2] * 5, [-1]),
-        ([-1, 0, 1], []),
-        ([-1, 0, 1, 2], []),
-        ([-9, -2, 5], []),
+        (-9, [0, 1, 2, 3], "i1"),
+        (-9999, [-12.5, 3, 20], "f8"),
+        (-99.9, [-1.5, 2, np.nan], "f4"),
+        (99, [1, 2, 3, 4, 5], "u1"),
+        (-1, [0] * 9 + [1] * 4 + [2], "i1"),
     ],
 )
-def test_only_an_evident_code_is_taken_as_missing(tmp_path, rng, levels, missing):
-    values = rng.choice(levels, (60, 20))
+@pytest.mark.parametrize("name", ["t.npy", "t.csv"])
+def test_a_likely_code_for_missing_is_never_guessed(tmp_path, rng, code, others, dtype, name):
+    values = rng.choice([code, *others], (60, 20)).astype(dtype)
     np.save(tmp_path / "t.npy", values)
-    table = read_table(tmp_path / "t.npy")
-    np.testing.assert_array_equal(np.isnan(table.values), np.isin(values, missing))
-    assert len(table.notes) == len(missing)
-    np.testing.assert_array_equal(read_table(tmp_path / "t.npy", missing=["NA"]).values, values)
+    np.savetxt(tmp_path / "t.csv", values, "%g", ",")
+    with pytest.raises(ValueError, match=f"pass --missing {code}; .* --missing none"):
+        read_table(tmp_path / name)
+    as_real, as_code = (read_table(tmp_path / name, missing=[m]) for m in ("none", str(code)))
+    np.testing.assert_allclose(as_real.values, values, 1e-7)
+    np.testing.assert_allclose(as_code.values, np.where(values == code, np.nan, values))
+
+
+@pytest.mark.parametrize("levels", [[-1, 0, 1], [-1, 0, 1, 2], [-9, -4, 5], [20, 60, 99]])
+def test_a_value_among_its_like_is_no_code(tmp_path, rng, levels):
+    np.save(tmp_path / "t.npy", values := rng.choice(levels, (60, 20)))
+    np.testing.assert_array_equal(read_table(tmp_path / "t.npy").values, values)
 
 
 @pytest.mark.parametrize(
