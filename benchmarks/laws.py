@@ -58,6 +58,8 @@ def pair_of_laws(p, beta=1, method="auto"):
 def exact_pvalues():
     print_header("p", "Wishart, ms", "Jacobi, ms", "Wishart, left tail", "Jacobi, left tail")
     for p in (5, 100, 500, 2048):
+        for law, place in pair_of_laws(p):
+            law.logsf(np.full(1000, place(1)))  # enough work for the law to be compiled
         calls = {
             (s, law): functools.partial(law.logsf, place(s))
             for s in (1, -4)

@@ -66,7 +66,7 @@ def _mass_from_edge(near: Array, far: Array, r: Array) -> Array:
     r > 0, beyond the far one for r < 0, and at infinity for r = 0. The usual closed form is
     regrouped so that nothing cancels near the edge or for small r.
     """
-    near, far = near / (near + far), far / (near + far)
+    near, far = (jnp.maximum(d / (near + far), jnp.finfo(d.dtype).tiny) for d in (near, far))
     angle, sine = 2 * jnp.arctan2(jnp.sqrt(near), jnp.sqrt(far)), 2 * jnp.sqrt(near * far)
     one_less_r_cosine = (1 + r) * near + (1 - r) * far
     tangent = r * sine / one_less_r_cosine
@@ -74,6 +74,6 @@ def _mass_from_edge(near: Array, far: Array, r: Array) -> Array:
     tangent_remainder = 2 * tangent * jnp.sin(turn / 2) ** 2 - _sine_remainder(turn)
     return (
         _sine_remainder(angle)
-        + 2 * (1 + r) * sine * near / one_less_r_cosine
+        + 2 * (1 + r) * sine * (near / one_less_r_cosine)
         + (1 - r) * (1 + r) * tangent_remainder / jnp.where(r == 0, 1, r**2)
     ) / np.pi

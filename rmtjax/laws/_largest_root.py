@@ -12,8 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike
-from rmtjax.laws._law import Law, LogitLaw
+from rmtjax._arrays import Array, ArrayLike, is_jax
+from rmtjax._either import namespace
+from rmtjax.laws import _uncompiled
+from rmtjax.laws._law import Law, LogitLaw, log_sigmoid
 from rmtjax.laws._left_tail import left_logit
 from rmtjax.laws._right_tail import right_logit
 from rmtjax.laws._weights import Weight
@@ -65,10 +67,29 @@ class Root(LogitLaw):
         """Where the left tail's method hands over to the cheaper right one's: a cdf near 0.1."""
         raise NotImplementedError
 
+    def _fall(self, near: Array, far: Array) -> Array:
+        """log sf(near) - log sf(far) for complex data, where both are huge."""
+        raise NotImplementedError
+
     def _logit(self, x: Array) -> Array:
-        if self.capacity:
-            return _exact_logit(self, x)
-        return TracyWidom(self.beta)._logit(self._standardised(x))
+        if not self.capacity:
+            return TracyWidom(self.beta)._logit(self._standardised(x))
+        # Past these bounds squares leave the dtype's range, and each tail is its leading term.
+        xp, least = namespace(x), float(np.finfo(x.dtype).tiny) ** 0.4
+        below, above = xp.where(x < least, x, least), xp.where(x > 1 / least, x, 1 / least)
+        beyond = self.size * (self.size + self.a) * xp.log(below / least)
+        beyond += self._fall(1 / least, above)
+        within = xp.where(x < least, least, xp.where(x > 1 / least, 1 / least, x))[()]
+        return (_exact_logit if is_jax(x) else _one_logit)(self, within) + self.beta / 2 * beyond
+
+    def _log_density(self, x: Array) -> Array:
+        logit, rise = jax.jvp(self._logit, (x,), (x,))  # the slope itself may overflow
+        return jnp.log(rise) - jnp.log(x) + log_sigmoid(logit) + log_sigmoid(-logit)
+
+    def _on_host(self, x: np.ndarray, method: str) -> np.ndarray:
+        if self.capacity and _uncompiled.is_quicker(self, x, method):
+            return _uncompiled.evaluate(self, x, method)
+        return super()._on_host(x, method)
 
     def _inside(self, x: Array) -> tuple[Array, Array]:
         inside, safe = super()._inside(x)
@@ -105,10 +126,9 @@ class SizedRoot(Law):
 
 def _one_logit(law: Root, x: Array) -> Array:
     problem = law._weight(x), law.size, *law._place(x), law.beta
-    return jax.lax.switch(
-        jnp.where(jnp.isnan(x), 0, jnp.where(x < law._typical(), 1, 2)),
-        [lambda: x, lambda: left_logit(*problem, law.capacity), lambda: right_logit(*problem)],
-    )
+    ways = [lambda: x, lambda: left_logit(*problem, law.capacity), lambda: right_logit(*problem)]
+    way = namespace(x).where(x != x, 0, 1 + (x >= law._typical()))
+    return jax.lax.switch(way, ways) if is_jax(x) else ways[way]()
 
 
 def _elementwise(function: Callable[[Root, Array], Any]) -> Callable[[Root, Array], Any]:

@@ -174,7 +174,10 @@ class Law(Parameterised):
             return boundary(_apply)(law, x, method=method)
         if name == "q" and shape == () and not 0 <= x <= 1:
             raise ValueError(f"q must be a probability, from 0 to 1, not {x}.")
-        return _apply_in_blocks(law, np.broadcast_to(x, shape), method).reshape(shape)[()]
+        return law._on_host(np.broadcast_to(x, shape), method).reshape(shape)[()]
+
+    def _on_host(self, x: np.ndarray, method: str) -> np.ndarray:
+        return _apply_in_blocks(self, x, method)
 
     def _describe(self, method: str) -> tuple[Array, ...]:
         return boundary(_describe)(*self._with(), method=method)

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, matmul
+from rmtjax._arrays import Array, is_jax
+from rmtjax._either import constant, fold, matmul, namespace
 from rmtjax.laws._quadrature import gauss_legendre, integrals_to_the_end
 from rmtjax.laws._weights import HermiteWeight, Weight, exponent_of, power_of_two
 
@@ -24,7 +24,7 @@ E_FOLDS = 36  # the window ends where the functions have fallen by this many
 class Sums(NamedTuple):
     """After n steps. At each node the values are divided by phi_0 2^exponent."""
 
-    previous: Array  # phi_(n-1)
+    previous: Array  # psi_n: see `_weights`
     current: Array  # phi_n
     products: Array  # the sum of phi_k times its value at the partner node, k < n
     projection: Array  # the sum of c_k phi_k, k < n, which chi takes from R / sqrt(sigma)
@@ -43,63 +43,67 @@ def kernel_sums(
     """Run the recurrence at the nodes x. By default each node is its own partner."""
 
     def step(k: Array, sums: Sums) -> Sums:
-        shift = exponent_of(sums.previous, sums.current)
+        k, shift = k.astype(x.dtype), exponent_of(sums.previous, sums.current)
         scale = power_of_two(-shift, x.dtype)
         phi = sums.current * scale
-        diagonal, off = weight.recurrence(k.astype(x.dtype))
+        previous, current, off = weight.step(k, x, phi, sums.off * scale * sums.previous)
         return Sums(
-            previous=phi,
-            current=((x - diagonal) * phi - sums.off * scale * sums.previous) / off,
+            previous=previous,
+            current=current,
             products=sums.products * scale * partner(scale) + phi * partner(phi),
             projection=sums.projection * scale + sums.c * phi,
             exponent=sums.exponent + shift,
             off=off,
-            c=1 / (weight.raising(k.astype(x.dtype)) * off * sums.c),
+            c=1 / (weight.raising(k) * off * sums.c),
         )
 
-    zero, scalar = jnp.zeros_like(x), jnp.zeros((), x.dtype)
+    zero, scalar = namespace(x).zeros_like(x), x.dtype.type(0)
     start = Sums(zero, zero + 1, zero, zero, exponent_of(zero + 1, zero), scalar, scalar + c)
-    return jax.lax.fori_loop(0, steps, step, start)
+    return fold(step, steps, start)
 
 
 def right_logit(weight: Weight, size: Array, y: Array, room: Array, beta: int) -> Array:
     """log(cdf / sf) at the place (y, room), for a cdf above about 0.01."""
-    _, edge, margin = weight.bulk(size)
-    steep = jnp.where(y > edge, E_FOLDS / weight.decay(size, y, room), jnp.inf)
-    reach = jnp.minimum(jnp.maximum(edge - y, 0) + margin, steep)
-    window = jnp.minimum(room, jax.lax.stop_gradient(reach))
+    xp, (_, edge, margin) = namespace(y), weight.bulk(size)
+    steep = xp.where(y > edge, E_FOLDS / weight.decay(size, y, room), xp.inf)
+    reach = xp.minimum(xp.maximum(edge - y, 0) + margin, steep)
+    window = xp.minimum(room, constant(reach))
     nodes, weights = gauss_legendre(NODES, y.dtype)
     x, root_sigma, log_phi = weight.at(y + window * nodes, room - window * nodes)
-    root_dx = jnp.sqrt(2 * weights * root_sigma) * jnp.sqrt(window)
+    root_dx = xp.sqrt(2 * weights * root_sigma) * xp.sqrt(window)
 
     whole = weight.first_integral()
     sums = kernel_sums(weight, x, size.astype(np.int32) - (beta == 1), whole / 2)
-    common = jax.lax.stop_gradient(jnp.max(log_phi))  # may be so large as to absorb the rest
+    common = constant(xp.max(log_phi))  # may be so large as to absorb the rest
     log_scale = (
-        (log_phi - common) + np.log(2).item() * sums.exponent.astype(y.dtype) + jnp.log(root_dx)
+        (log_phi - common) + np.log(2).item() * sums.exponent.astype(y.dtype) + xp.log(root_dx)
     )
     # Once the functions are below rounding, sf is proportional to their power beta. So lift them
     # to that level, out of reach of underflow, and take the lift off the log.
-    leading = jnp.abs(sums.current if beta == 1 else sums.previous)
-    peak = jax.lax.stop_gradient(jnp.max(log_scale + jnp.log(leading)))
-    floor = 1.2 * np.log(jnp.finfo(y.dtype).eps).item()
-    level = jnp.maximum(common, floor - peak)
-    scale, lift = jnp.exp(log_scale + level), level - common
+    leading = abs(sums.current) if beta == 1 else xp.sqrt(sums.products)
+    peak = constant(xp.max(log_scale + xp.log(leading)))
+    floor = 1.2 * np.log(np.finfo(y.dtype).eps).item()
+    level = xp.maximum(common, floor - peak)
+    scale, lift = xp.exp(log_scale + level), level - common
     previous, last = scale * sums.previous, scale * sums.current
 
     gaps = x[:, None] - x
     crossed = sums.off * (last[:, None] * previous - previous[:, None] * last)
-    apart = (jnp.abs(gaps) > jnp.finfo(y.dtype).eps * (jnp.abs(x) + sums.off)) & ~np.eye(
-        NODES, dtype=bool
-    )
-    kernel = jnp.where(apart, crossed / gaps, 0)  # Christoffel-Darboux
+    apart = (abs(gaps) > np.finfo(y.dtype).eps * (abs(x) + sums.off)) & ~np.eye(NODES, dtype=bool)
+    kernel = xp.where(apart, crossed / gaps, 0)  # Christoffel-Darboux
     diagonal = scale**2 * sums.products
-    factor = jax.lax.linalg.cholesky(jnp.diag(1 - diagonal) - kernel, symmetrize_input=False)
+    factor = xp.linalg.cholesky(xp.diag(1 - diagonal) - kernel)
     # Each pivot's distance from 1 is a sum of positive terms, so a tiny sf keeps its digits.
-    logcdf = jnp.sum(jnp.log1p(-diagonal - jnp.sum(jnp.tril(factor, -1) ** 2, 1)))
+    logcdf = xp.sum(xp.log1p(-diagonal - xp.sum(xp.tril(factor, -1) ** 2, 1)))
     if beta == 1:
-        above = matmul(integrals_to_the_end(NODES, y.dtype), jnp.exp(log_phi)) * 2 * window
+        above = matmul(integrals_to_the_end(NODES, y.dtype), xp.exp(log_phi)) * 2 * window
         chi = (root_dx * (1 - above / whole) / root_sigma - scale * sums.projection) / sums.c
-        solved = jax.scipy.linalg.solve_triangular(factor, jnp.stack([last, chi], 1), lower=True)
-        logcdf = (logcdf + jnp.log1p(-jnp.sum(solved[:, 0] * solved[:, 1]))) / 2
-    return logcdf - jnp.log(-jnp.expm1(logcdf)) + beta * lift
+        solved = _solve_lower(factor, xp.stack([last, chi], 1))
+        logcdf = (logcdf + xp.log1p(-xp.sum(solved[:, 0] * solved[:, 1]))) / 2
+    return logcdf - xp.log(-xp.expm1(logcdf)) + beta * lift
+
+
+def _solve_lower(factor: Array, columns: Array) -> Array:
+    if is_jax(factor):
+        return jax.scipy.linalg.solve_triangular(factor, columns, lower=True)
+    return np.linalg.solve(factor, columns)

@@ -5,22 +5,28 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import xlog1py
 from scipy import special
 
 from rmtjax._arrays import Array
+from rmtjax._either import namespace
 
 HALVES = np.arange(0, 16, 0.5)
 SMALL_STIRLING_ERRORS = special.gammaln(HALVES + 1) - special.xlogy(HALVES, HALVES) + HALVES
 
 
-def stirling_error(z: Array) -> Array:
-    """log z! - (z log z - z), for multiples of 1/2."""
+def stirling_series(z: Array) -> Array:
+    """log z! - (z log z - z + log(2 pi z) / 2), to rounding from z = 16."""
     series = 0.0
     for coefficient in (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12):
         series = series * z**-2 + coefficient
-    small = jnp.take(SMALL_STIRLING_ERRORS.astype(z.dtype), (2 * z).astype(np.int32), mode="clip")
-    return jnp.where(z < 16, small, jnp.log(2 * np.pi * z) / 2 + series / z)
+    return series / z
+
+
+def stirling_error(z: Array) -> Array:
+    """log z! - (z log z - z), for multiples of 1/2."""
+    xp = namespace(z)
+    small = xp.take(SMALL_STIRLING_ERRORS.astype(z.dtype), (2 * z).astype(np.int32), mode="clip")
+    return xp.where(z < 16, small, xp.log(2 * np.pi * z) / 2 + stirling_series(z))
 
 
 def poisson_exponent(k: Array, x: Array, excess: Array = None) -> Array:
@@ -28,19 +34,21 @@ def poisson_exponent(k: Array, x: Array, excess: Array = None) -> Array:
 
     Pass `excess` if x - k is known better than x is.
     """
-    excess = x - k if excess is None else excess
-    v = excess / jnp.where(k == 0, 1, x + k)
+    xp, excess = namespace(x), x - k if excess is None else excess
+    v = excess / xp.where(k == 0, 1, x + k)
     series = 0.0
     for odd in range(29, 1, -2):  # of log(x / k) = 2 artanh v, past its first term (Loader 2000)
         series = (series + 2 / odd) * v**2
-    direct = k * jnp.log(jnp.where(k == 0, 1, x / jnp.where(k == 0, 1, k))) - excess
-    return jnp.where((jnp.abs(v) < 0.3) & (k > 0), v * (k * series - excess), direct)
+    direct = k * xp.log(xp.where(k == 0, 1, x / xp.where(k == 0, 1, k))) - excess
+    return xp.where((xp.abs(v) < 0.3) & (k > 0), v * (k * series - excess), direct)
 
 
 def log_half_ratio(z: Array) -> Array:
-    """log(Gamma(z) / Gamma(z + 1/2)), for z >= 1/2."""
-    errors = stirling_error(jnp.stack([z, z - 0.5]))
-    return errors[0] - errors[1] - xlog1py(z - 0.5, -0.5 / z) - (jnp.log(z) + 1) / 2
+    """log(Gamma(z) / Gamma(z + 1/2)), for positive multiples of 1/2."""
+    xp = namespace(z)
+    errors = stirling_error(xp.stack([z, z - 0.5]))
+    power = (z - 0.5) * xp.log1p(-0.5 / xp.maximum(z, 1))
+    return errors[0] - errors[1] - power - (xp.log(z) + 1) / 2
 
 
 def log_normal_tail(z: Array) -> Array:

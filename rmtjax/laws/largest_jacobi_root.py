@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
-import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array
+from rmtjax._either import namespace
 from rmtjax.laws._largest_root import LARGEST_EXACT_SIZE, METHODS, Root, SizedRoot
 from rmtjax.laws._parameters import one_of
 from rmtjax.laws._weights import JacobiWeight
@@ -80,26 +80,30 @@ class RoyRoot(Root):
         return JacobiWeight(self.a, self.b, from_top=self._odds(x) > 1)
 
     def _place(self, x: Array) -> tuple[Array, Array]:
-        tangent = jnp.sqrt(self._odds(x))
-        return jnp.arctan2(tangent, 1), jnp.arctan2(1, tangent)
+        xp = namespace(x)
+        tangent = xp.sqrt(self._odds(x))
+        return xp.arctan2(tangent, 1), xp.arctan2(1, tangent)
+
+    def _fall(self, near: Array, far: Array) -> Array:
+        return (self.b + 1) * namespace(far).log(far / near)
 
     def _center_and_scale(self, more_dof: int = 0) -> tuple[Array, Array]:
         size, b = self.size - (0.5 if self.beta == 1 else 0), self.b + more_dof
-        total = 2 * size + self.a + b
+        xp, total = namespace(size), 2 * size + self.a + b
         # The sines and cosines of f / 2 and g / 2, and from them those of (f + g) / 2.
-        sin_g, cos_g = jnp.sqrt(size / total), jnp.sqrt((size + self.a + b) / total)
-        sin_f, cos_f = jnp.sqrt((size + self.a) / total), jnp.sqrt((size + b) / total)
+        sin_g, cos_g = xp.sqrt(size / total), xp.sqrt((size + self.a + b) / total)
+        sin_f, cos_f = xp.sqrt((size + self.a) / total), xp.sqrt((size + b) / total)
         sine, cosine = sin_f * cos_g + cos_f * sin_g, b / total / (cos_f * cos_g + sin_f * sin_g)
         cube = (total * sine * cosine) ** 2 * sin_f * cos_f * sin_g * cos_g
-        return 2 * jnp.log(sine / cosine), 1 / jnp.cbrt(cube)
+        return 2 * xp.log(sine / cosine), 1 / xp.cbrt(cube)
 
     def _standardised(self, x: Array) -> Array:
         center, scale = self._center_and_scale()
-        return (jnp.log(self._odds(x)) - center) / scale
+        return (namespace(x).log(self._odds(x)) - center) / scale
 
     def _typical(self) -> Array:
         center, scale = self._center_and_scale(more_dof=1)  # finite even if dof2 = p
-        return jnp.exp(center - (2.8 - 14 / (self.b + 10)) * scale)
+        return namespace(scale).exp(center - (2.8 - 14 / (self.b + 10)) * scale)
 
 
 class _JacobiRoot(RoyRoot):

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array
+from rmtjax._either import namespace
 from rmtjax.laws._largest_root import LARGEST_EXACT_SIZE, METHODS, Root, SizedRoot
 from rmtjax.laws._parameters import one_of
 from rmtjax.laws._weights import LaguerreWeight
@@ -58,7 +58,10 @@ class _WishartRoot(Root):
         return LaguerreWeight(self.a)
 
     def _place(self, x: Array) -> tuple[Array, Array]:
-        return jnp.sqrt(x), jnp.full_like(x, np.inf)
+        return namespace(x).sqrt(x), x.dtype.type(np.inf)
+
+    def _fall(self, near: Array, far: Array) -> Array:
+        return far - near
 
     def _center_and_scale(self) -> tuple[Array, Array]:
         return edge_and_scale(self.size + self.a, self.size, self.beta)
@@ -69,4 +72,4 @@ class _WishartRoot(Root):
 
     def _typical(self) -> Array:
         center, scale = self._center_and_scale()
-        return center * jnp.exp(-2.8 * scale / center)
+        return center * namespace(scale).exp(-2.8 * scale / center)

@@ -58,9 +58,11 @@ class WignerSurmise(Law):
         logcdf = self._log_density(near) + jnp.log(near * series / (2 * k))
         logsf = -b * far**2
         if self.beta > 1:
-            powers = sum((b * far**2) ** j / math.gamma(j + 1) for j in np.arange(0.5, k).tolist())
+            # In falling powers of b s^2, which may overflow.
+            terms = sum((far**-2 / b) ** j / math.gamma(k - j) for j in range(self.beta // 2))
+            log_powers = (k - 1) * (math.log(b) + 2 * jnp.log(far)) + jnp.log(terms)
             log_erfc = math.log(2) + log_normal_tail(math.sqrt(2 * b) * far)
-            logsf = jnp.logaddexp(log_erfc, logsf + jnp.log(powers))
+            logsf = jnp.logaddexp(log_erfc, logsf + log_powers)
         return logit_from_tail(x < 1, jnp.where(x < 1, logcdf, logsf))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, is_jax, matmul, working_dtype
 from rmtjax._cache import compiled
+from rmtjax._either import centered
 from rmtjax.linalg import cpu
 from rmtjax.linalg.blocks import as_table, blocks, fits_a_kernel, map_pieces, pieces
 from rmtjax.linalg.hermitian import adjoint, failed_alone, hermitian_part
@@ -87,7 +88,7 @@ def staged_moments(table: Array, *, center: bool, of_rows: bool) -> Array:
 def _moments(table: Array, *, center: bool, of_rows: bool) -> Array:
     table = table.astype(working_dtype(table))
     if center:
-        table = _centered(table)
+        table = centered(table)[0]
     moments = _products(table * (table.shape[-2] - center) ** -0.5, of_rows, matmul)
     return _spoil_if_not_finite(hermitian_part(moments))
 
@@ -111,12 +112,6 @@ def host_moments(table: Array, *, center: bool, of_rows: bool) -> np.ndarray:
                 mean = mean + step * (rows / seen)
             total += _products(block, of_rows, np.matmul)
         return _spoil_if_not_finite(total / (table.shape[-2] - center))
-
-
-def _centered(table: Array) -> Array:
-    """Taking off one row first keeps a large mean's rounding out, and constants exactly zero."""
-    shifted = table - table[..., :1, :]
-    return shifted - shifted.mean(-2, keepdims=True)
 
 
 def _products(table: Array, of_rows: bool, multiply: Array) -> Array:

@@ -71,6 +71,14 @@ def test_ends_and_nan(law):
     assert np.isnan(law.isf([-0.1, 1.1, np.nan])).all()
 
 
+@every_law
+def test_no_float_gives_nan(law):
+    x = np.array([-1.7e308, -1e300, -1e-300, 0, 3e-308, 1e-300, 1e-150, 1e150, 1e300, 1.7e308])
+    logsf = law.logsf(x)
+    assert (logsf[1:] <= logsf[:-1] * (1 - 1e-12)).all()
+    assert (law.logpdf(x) < np.inf).all()
+
+
 @one_of_each
 def test_float32_under_jit_vmap_and_grad(law):
     def tail_and_slope(law, x):

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
@@ -5,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import rmtjax as rj
-from rmtjax.laws import _largest_root
+from rmtjax.laws import _largest_root, _law, _uncompiled
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 from tests.laws.reference import reference
 
@@ -17,6 +19,11 @@ from tests.laws.reference import reference
 def one_program(monkeypatch):
     """Small sizes use the program that large ones need anyway."""
     monkeypatch.setattr(_largest_root, "LEAST_CAPACITY", 512)
+
+
+@pytest.fixture(params=[0, np.inf], ids=["compiled", "in NumPy"])
+def either_way(request, monkeypatch, one_program):
+    monkeypatch.setattr(_uncompiled, "STEPS_BEFORE_COMPILING", request.param)
 
 
 def log_tails(logsf):
@@ -31,7 +38,7 @@ def log_tails(logsf):
         ("jacobi", rj.LargestJacobiRoot, ["p", "n1", "n2"]),
     ],
 )
-@pytest.mark.usefixtures("one_program")
+@pytest.mark.usefixtures("either_way")
 def test_both_tails_match_the_reference(name, make, sizes, beta):
     table = reference(f"largest_root_{name}", f"largest_root_{name}_large")
     table = table[table["beta"] == beta]
@@ -65,6 +72,7 @@ def test_one_variable_or_one_row_gives_chi_square(dof, q, wide):
     assert law.logsf(x) == pytest.approx(expected, rel=1e-10)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_real_tails_far_past_underflow():
     """With two variables the smaller eigenvalue integrates out, and leaves one quadrature."""
     dof, law = 5, rj.LargestWishartRoot(5, 2)
@@ -76,7 +84,7 @@ def test_real_tails_far_past_underflow():
     for x in (3000, 1e7):
         ratio = mp.quad(lambda t, x=x: density(x + t) / density(mp.mpf(x)), [0, 10, 100])
         assert_allclose(law.logsf(x), float(mp.log(ratio * density(mp.mpf(x)))), rtol=1e-13)
-    assert_allclose(law.logsf([1e20, 1e200]), [-5e19, -5e199], rtol=1e-13)
+    assert_allclose(law.logsf([1e20, 1e200, 1e308]), [-5e19, -5e199, -5e307], rtol=1e-13)
     # Near zero the density is x^4 / 144.
     assert_allclose(law.logsf(1e-40), -1e-200 / 720, rtol=1e-12)
 
@@ -100,11 +108,39 @@ def test_complex_roy_against_a_hankel_determinant(odds):
     assert law.logsf(odds) == pytest.approx(expected, rel=1e-11, abs=0)
 
 
-def test_a_root_pressed_against_one_keeps_its_digits():
-    """With dof2 = p, complex data has the cdf x^(p dof1)."""
-    odds = np.array([1e5, 1e7, 1e9])
-    logcdf, _ = log_tails(RoyRoot.of(20, 10**6, 20, beta=2).logsf(odds))
-    assert_allclose(logcdf, -20e6 * np.log1p(1 / odds), rtol=1e-10)
+@pytest.mark.parametrize("beta", [1, 2])
+@pytest.mark.parametrize(("p", "dof1"), [(20, 10**6), (500, 500), (500, 3500)])
+@pytest.mark.usefixtures("either_way")
+def test_a_root_pressed_against_one_keeps_its_digits(p, dof1, beta):
+    """With dof2 = p + 2 - beta, the cdf is x^(beta p dof1 / 2)."""
+    logcdf = -np.array([1e-290, 1e-8, 0.1, 1, 2.2, 3, 5])
+    odds = 1 / np.expm1(-logcdf / (beta * p * dof1 / 2))
+    found = log_tails(RoyRoot.of(p, dof1, p + 2 - beta, beta).logsf(odds))
+    assert_allclose(found, [logcdf, np.log(-np.expm1(logcdf))], rtol=0, atol=1e-10)
+
+
+def test_the_density_at_the_ends_of_the_floats():
+    x = np.array([3e-308, 1e-300, 1e-100, 1e100, 1e300])
+    law = rj.LargestWishartRoot(1000, 1)
+    assert_allclose(law.logpdf(x), stats.chi2.logpdf(x, 1000), rtol=1e-12)
+
+
+@given(st.integers(1, 30), st.integers(1, 10**9), st.integers(0, 10**9), st.floats(-30, 30))
+def test_a_quantile_is_found_without_compiling(p, dof1, spare, logit):
+    _uncompiled._steps_asked.clear()
+    q = special.expit(logit)
+    with mock.patch.object(_law, "_apply", None):
+        for law in (rj.LargestWishartRoot(dof1, p), RoyRoot.of(p, dof1, p + spare, 1)):
+            assert law.sf(law.isf(q)) == pytest.approx(q, rel=1e-8)
+
+
+@pytest.mark.usefixtures("one_program")
+def test_repeated_calls_turn_to_the_compiled_program(monkeypatch):
+    monkeypatch.setattr(_uncompiled, "STEPS_BEFORE_COMPILING", 100)
+    law = rj.LargestWishartRoot(10, 10)
+    first = law.logsf([42.5, 20])
+    monkeypatch.setattr(_uncompiled, "evaluate", None)
+    assert_allclose(law.logsf([42.5, 20]), first, rtol=1e-11)
 
 
 @pytest.mark.parametrize("beta", [1, 2])

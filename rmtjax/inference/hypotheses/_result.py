@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import namespace
+from rmtjax._either import namespace
 
 
 class Text(str):

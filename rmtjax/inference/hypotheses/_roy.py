@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from rmtjax._arrays import Array, is_traced
-from rmtjax.inference._members import namespace
+from rmtjax._either import namespace
 from rmtjax.inference.hypotheses._result import Outcome, pvalue_text, static, table
 from rmtjax.inference.hypotheses._subspaces import odds
 from rmtjax.laws.largest_jacobi_root import RoyRoot

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax.inference._members import epsilon, first, inverse, matmul, namespace, squared
-from rmtjax.inference.hypotheses._tables import constant
+from rmtjax._either import centered, constant, matmul, namespace
+from rmtjax.inference._members import epsilon, first, inverse, squared
 from rmtjax.linalg import eigvalsh
 from rmtjax.linalg.hermitian import adjoint
 
@@ -77,7 +77,7 @@ def odds(cosines: Array) -> Array:
     return xp.where(cosines == 1, np.inf, cosines / xp.where(cosines == 1, 1, 1 - cosines))
 
 
-def centered(table: Array) -> Array:
-    """Twice over, for the second pass removes what rounding left of a large mean."""
-    once = table - table.mean(-2, keepdims=True)
-    return once - once.mean(-2, keepdims=True)
+def deviations(table: Array) -> Array:
+    """From the means. A second pass removes their rounding, which would hide a collinearity."""
+    rows = centered(table)[0]
+    return rows - rows.mean(-2, keepdims=True)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, is_jax, is_traced
 from rmtjax._cache import Function, compiled
-from rmtjax.inference._members import namespace
+from rmtjax._either import constant, namespace
 
 
 def staged(function: Function) -> Function:
@@ -94,7 +94,3 @@ def screened(table: Array) -> tuple[Array, Array, Array]:
     finite = xp.isfinite(largest).all((-2, -1))
     scale = xp.where((largest > 0) & finite[..., None, None], largest, 1)
     return xp.where(finite[..., None, None], table, 0) / scale, scale, finite
-
-
-def constant(array: Array) -> Array:
-    return jax.lax.stop_gradient(array) if is_jax(array) else array

@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax, is_traced
-from rmtjax.inference._members import first, inverse, matmul, namespace
+from rmtjax._either import matmul, namespace
+from rmtjax.inference._members import first, inverse
 from rmtjax.inference.hypotheses._result import pvalue_text, static, table
 from rmtjax.inference.hypotheses._roy import (
     RoyTest,
@@ -13,7 +14,7 @@ from rmtjax.inference.hypotheses._roy import (
     roy_fields,
     roy_log_pvalue,
 )
-from rmtjax.inference.hypotheses._subspaces import basis, centered, rounding_of, tidied
+from rmtjax.inference.hypotheses._subspaces import basis, deviations, rounding_of, tidied
 from rmtjax.inference.hypotheses._tables import as_tables, check_paired, screened, staged
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 from rmtjax.linalg import eigh
@@ -94,7 +95,7 @@ def cca(X: ArrayLike, Y: ArrayLike, alpha: float = 0.05) -> CanonicalCorrelation
 def _cca(X: Array, Y: Array, *, alpha: float, precision: float) -> CanonicalCorrelations:
     xp, (n, columns) = namespace(Y), Y.shape[-2:]
     (X, x_scale, finite_x), (Y, y_scale, finite_y) = screened(X), screened(Y)
-    x, y = (basis(centered(side), rounding_of(n, precision)) for side in (X, Y))
+    x, y = (basis(deviations(side), rounding_of(n, precision)) for side in (X, Y))
     count = xp.minimum(x.rank, y.rank)
     cosines, left, right = _singular_pairs(matmul(adjoint(x.vectors), y.vectors), count)
     law = RoyRoot.of(columns, X.shape[-1], n - 1 - X.shape[-1], beta_of(Y))

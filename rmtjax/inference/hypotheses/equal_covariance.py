@@ -3,12 +3,12 @@
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of
-from rmtjax.inference._members import namespace
+from rmtjax._either import namespace
 from rmtjax.inference.hypotheses._result import Outcome, pvalue_text, static, table
 from rmtjax.inference.hypotheses._roy import left_out, raise_if_all, roy_log_pvalue
 from rmtjax.inference.hypotheses._subspaces import (
     basis,
-    centered,
+    deviations,
     odds,
     rounding_of,
     squared_cosines,
@@ -74,7 +74,9 @@ def _compare(X: Array, Y: Array, *, center: bool, precision: float) -> Covarianc
     both, _, finite = screened(xp.concatenate([X, Y], -2))
     n = both.shape[-2]
     if center:
-        both = xp.concatenate([centered(both[..., :rows, :]), centered(both[..., rows:, :])], -2)
+        both = xp.concatenate(
+            [deviations(both[..., :rows, :]), deviations(both[..., rows:, :])], -2
+        )
     vectors, _, p = basis(both, rounding_of(n, precision))
     dof = np.array([rows, n - rows]) - center
     finite &= (p >= 1) & (p <= dof.min())

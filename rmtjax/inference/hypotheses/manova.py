@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax
-from rmtjax.inference._members import matmul, namespace, resized
+from rmtjax._either import matmul, namespace
+from rmtjax.inference._members import resized
 from rmtjax.inference.hypotheses._design import (
     Design,
     as_codes,
@@ -22,7 +23,7 @@ from rmtjax.inference.hypotheses._roy import (
     raise_if_too_few_rows,
     roy_fields,
 )
-from rmtjax.inference.hypotheses._subspaces import centered, rounding_of, two_wisharts
+from rmtjax.inference.hypotheses._subspaces import deviations, rounding_of, two_wisharts
 from rmtjax.inference.hypotheses._tables import as_tables, check_paired, screened, staged
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 
@@ -80,7 +81,7 @@ def _one_way(table: Array, codes: Array, *, groups: int, precision: float) -> Ro
     xp, (n, columns) = namespace(table), table.shape[-2:]
     batch = np.broadcast_shapes(table.shape[:-2], codes.shape[:-1])
     table, _, finite = screened(xp.broadcast_to(table, (*batch, n, columns)))
-    between, within, counts = split_by_group(centered(table), xp.maximum(codes, 0), groups)
+    between, within, counts = split_by_group(deviations(table), xp.maximum(codes, 0), groups)
     present = (counts > 0).sum(-1)
     cosines, p = two_wisharts(between, within, present - 1, rounding_of(n, precision))
     law = RoyRoot.of(columns, max(groups - 1, 1), n - groups, beta_of(table))
@@ -94,7 +95,7 @@ def _factorial(table: Array, codes: Array, design: Design, *, precision: float) 
     xp, (n, columns), cells = namespace(table), table.shape[-2:], design.lack_of_fit.shape[1]
     design = jax.tree.map(lambda rows: rows.astype(table.dtype), design)
     table, _, finite = screened(table)
-    between, within, _ = split_by_group(centered(table), codes, cells)
+    between, within, _ = split_by_group(deviations(table), codes, cells)
     # One triangular factor of E serves every term.
     error = xp.concatenate([matmul(design.lack_of_fit, between), within], -2)
     error = error if is_jax(error) else np.asarray(np.linalg.qr(error, mode="r"))

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, beta_of
-from rmtjax.inference._members import inverse, matmul, namespace, squared
+from rmtjax._either import constant, matmul, namespace
+from rmtjax.inference._members import inverse, squared
 from rmtjax.inference.hypotheses._roy import (
     RoyTest,
     raise_if_all,
     raise_if_too_few_rows,
     roy_fields,
 )
-from rmtjax.inference.hypotheses._subspaces import basis, centered, rounding_of, two_wisharts
+from rmtjax.inference.hypotheses._subspaces import basis, deviations, rounding_of, two_wisharts
 from rmtjax.inference.hypotheses._tables import (
     as_tables,
     check_paired,
     column_names,
-    constant,
     screened,
     staged,
 )
@@ -88,7 +88,7 @@ def _regression(
     (n, columns), width = Y.shape[-2:], X.shape[-1]
     (Y, _, finite_y), (X, scale, finite_x) = screened(Y), screened(X)
     if center:
-        Y, X = centered(Y), centered(X)
+        Y, X = deviations(Y), deviations(X)
     rounding = rounding_of(n, precision)
     model = basis(X, rounding)
     effects = matmul(adjoint(model.vectors), Y)

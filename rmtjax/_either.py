@@ -1,0 +1,58 @@
+"""What a function needs to run from one source on NumPy arrays and on JAX's.
+
+On NumPy arrays it compiles nothing, so neither a first call nor a new shape has to wait.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rmtjax import _arrays
+from rmtjax._arrays import Array, is_jax
+
+State = TypeVar("State")
+
+
+def namespace(array: Array) -> Any:
+    return jnp if isinstance(array, jax.Array) else np
+
+
+def matmul(a: Array, b: Array) -> Array:
+    return _arrays.matmul(a, b) if isinstance(a, jax.Array) or isinstance(b, jax.Array) else a @ b
+
+
+def constant(array: Array) -> Array:
+    """With no derivative."""
+    return jax.lax.stop_gradient(array) if isinstance(array, jax.Array) else array
+
+
+def put(array: Array, index: Array, value: Array) -> Array:
+    """A NumPy array is changed in place."""
+    if isinstance(array, jax.Array):
+        return array.at[index].set(value)
+    array[index] = value
+    return array
+
+
+def fold(step: Callable[[Array, State], State], count: Array, state: State) -> State:
+    """`step(k, state)` for each k below `count`."""
+    if is_jax(count, state):
+        return jax.lax.fori_loop(0, count, step, state)
+    for k in np.arange(count):
+        state = step(k, state)
+    return state
+
+
+def centered(tables: Array, shares: Array = None) -> tuple[Array, Array]:
+    """Tables `(..., n, p)` less their means, and those. `shares` weigh the rows, and sum to 1.
+
+    Taking off one row first keeps a large mean's rounding out, and constants exactly zero.
+    """
+    origin = tables[..., 0 if shares is None else shares.argmax(), :][..., None, :]
+    rows = tables - origin
+    mean = (rows.mean(-2) if shares is None else matmul(shares, rows))[..., None, :]
+    rows -= mean
+    return rows, origin + mean

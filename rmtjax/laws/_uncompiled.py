@@ -1,0 +1,76 @@
+"""An exact law's first few values, worked out in NumPy.
+
+Its program takes seconds to compile and most of a second to load, and a p-value takes a few
+milliseconds without it. So a process turns to the program only once it has spent about that second.
+"""
+
+import functools
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from rmtjax.laws._left_tail import RUN_UP
+
+if TYPE_CHECKING:
+    from rmtjax.laws._largest_root import Root
+
+STEPS_BEFORE_COMPILING = 20_000  # of the recurrences, for each program
+VALUES_A_QUANTILE = 12
+# Each method's function of the logit, and the sign of that; a quantile has only the sign.
+METHODS = {
+    "_cdf": (special.expit, 1),
+    "_sf": (special.expit, -1),
+    "_logcdf": (special.log_expit, 1),
+    "_logsf": (special.log_expit, -1),
+    "_ppf": (None, 1),
+    "_isf": (None, -1),
+}
+
+_steps_asked: Counter[tuple[object, ...]] = Counter()
+
+
+def is_quicker(law: "Root", x: np.ndarray, method: str) -> bool:
+    """Counts the work that is asked for, and says whether it is still too little to compile."""
+    if method not in METHODS:
+        return False
+    values = np.count_nonzero(x == x) * (1 if METHODS[method][0] else VALUES_A_QUANTILE)
+    program = type(law), law.beta, law.capacity, method
+    _steps_asked[program] += int(values * (law.size.max() + RUN_UP))
+    return _steps_asked[program] < STEPS_BEFORE_COMPILING
+
+
+@np.errstate(all="ignore")  # in branches that are not taken
+def evaluate(law: "Root", x: np.ndarray, method: str) -> np.ndarray:
+    (leaves, static), (finish, sign) = law._flatten(), METHODS[method]
+    rows = np.broadcast(x, *leaves)
+    members = ((law._unflatten(static, sizes), value) for value, *sizes in rows)
+    if finish:
+        return finish(sign * np.array([_logit(member, value) for member, value in members]))
+    return np.array([_quantile(member, sign * special.logit(q)) for member, q in members])
+
+
+def _logit(law: "Root", x: np.float64) -> np.float64:
+    low, high = law._support()
+    return law._logit(x) if low < x < high else (x - law._typical()) * np.inf
+
+
+def _quantile(law: "Root", target: np.float64) -> float:
+    """Searched for in log(x / typical)."""
+    from scipy.optimize import brentq
+
+    low, high = law._support()
+    if not np.isfinite(target):
+        return low if target < 0 else high if target > 0 else np.nan
+    typical = law._typical()
+
+    @functools.cache
+    def excess(t: float) -> float:
+        logit = np.nan_to_num(_logit(law, typical * np.exp(t)))
+        return np.arcsinh(logit) - np.arcsinh(target)  # which flattens the tails
+
+    near, far = 0.0, -np.sign(excess(0.0)) * (law.size * (law.size + law.a)) ** -0.4
+    while excess(near) * excess(far) > 0:
+        near, far = far, 4 * far
+    return min(typical * np.exp(brentq(excess, near, far, xtol=2e-16, maxiter=500)), high)
