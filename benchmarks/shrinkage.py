@@ -3,6 +3,7 @@
 python -m benchmarks.shrinkage [accuracy] [speed] [PRICES.csv or RETURNS.csv ...]
 """
 
+import functools
 import importlib.util
 import sys
 import warnings
@@ -52,10 +53,13 @@ def _tried(estimator, X):
 
 
 def accuracy():
-    print_header("n x p", "Population", *ESTIMATORS)
+    from benchmarks.shrinkage_limit import told_the_spectrum
+
+    print_header("n x p", "Population", *ESTIMATORS, "Limit of any rule")
     for n, p in [(2000, 200), (400, 200), (200, 200), (100, 200), (60, 20)]:
         for name, variances in populations(p).items():
-            found = gains(ESTIMATORS.values(), n, variances, 4000 // p)
+            limit = functools.partial(told_the_spectrum, variances=variances)
+            found = gains([*ESTIMATORS.values(), limit], n, variances, 6000 // p)
             print_row(f"{n} x {p}", name, *(f"{gain:.1f}" for gain in found))
     found = gains(ESTIMATORS.values(), 400, populations(200)["1, 3, 10"], 20, tail_dof=5)
     print_row("400 x 200", "1, 3, 10; Student rows", *(f"{gain:.1f}" for gain in found))
@@ -64,8 +68,9 @@ def accuracy():
 def speed():
     peer, jitted = ESTIMATORS["non-linear-shrinkage"], jax.jit(rj.shrink_covariance)
     print_header("Shape", "ms", "under jit", "non-linear-shrinkage", "Ratio")
-    for shape in [(60, 20), (400, 200), (100, 1000), (20_000, 50), (2000, 60, 20), (5000, 30, 8)]:
-        X = rng.standard_normal(shape)
+    singles = [(60, 20), (150, 50), (400, 200), (100, 1000), (20_000, 50)]
+    for shape in [*singles, (2000, 60, 20), (5000, 30, 8)]:
+        X = rng.standard_normal(shape) * populations(shape[-1])["1, 3, 10"] ** 0.5
         on_device = jax.numpy.asarray(X)
         calls = [
             lambda X=X: rj.shrink_covariance(X),
@@ -85,7 +90,8 @@ def portfolio(path, window=60, held_for=20):
     table = table.drop(columns=["MktRF", "SMB", "HML", "Mom", "RF"], errors="ignore").to_numpy()
     returns = table[1:] / table[:-1] - 1 if (table > 0).all() else table
     variances = {}
-    for name, estimator in {"sample": rj.covariance, **ESTIMATORS}.items():
+    rules = {**ESTIMATORS, "precision loss": lambda X: rj.shrink_covariance(X, "precision")}
+    for name, estimator in {"sample": rj.covariance, **rules}.items():
         earned = []
         for end in range(window, len(returns), held_for):
             if not returns[end - window : end].any(0).all():
@@ -95,8 +101,8 @@ def portfolio(path, window=60, held_for=20):
             )
             earned.extend(returns[end : end + held_for] @ weights / weights.sum())
         variances[name] = np.var(earned)
-    print_header(path.split("/")[-1], *ESTIMATORS)
-    print_row("variance", *(variances[name] / variances["sample"] for name in ESTIMATORS))
+    print_header(path.split("/")[-1], *rules)
+    print_row("variance", *(variances[name] / variances["sample"] for name in rules))
 
 
 if __name__ == "__main__":

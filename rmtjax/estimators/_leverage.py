@@ -1,76 +1,128 @@
-"""What shrinkage needs to know of the rows: nothing if they are Gaussian, else their leverages."""
+"""Rows that are not Gaussian: heavy tails, changing volatility and weights show in leverages."""
 
+import functools
 import math
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax.estimators._oracle import Sample
-from rmtjax.inference._members import dot, inverse, namespace
+from rmtjax._arrays import Array, beta_of
+from rmtjax.estimators._sample import Sample, linear_slope, times, total
+from rmtjax.inference._members import dot, inverse, matmul, may, namespace, squared
 
 # Rows are grouped by length, the longest alone, and each group is this much larger than the last.
 GROUP_GROWTH = 1.6
 # Standard errors of uneven row lengths over which Gaussian rows give way to measured leverages.
 UNEVEN_FROM, UNEVEN_TO = 2.5, 4.5
+# A few strong components, such as the market in returns, would swamp a row's length. So many are
+# capped, at this multiple of the next eigenvalue.
+MOST_CAPPED, CAP = 4, 1.5
+# Past the longest rows, so many and so many for each eigenvalue, a row counts by its length alone.
+MEASURED_ROWS, MEASURED_FOR_EACH = 512, 8
 
 
-def gaussian_sample(values: Array, dof: Array, p: int, beta: int) -> tuple[Sample, Array]:
-    """Linear dependence takes dimensions from the shorter side. Also gives the mean eigenvalue."""
-    xp = namespace(values)
-    count = xp.maximum((values > 0).sum(1, keepdims=True), 1).astype(values.dtype)
-    wide = p > dof + 0.5
-    dof, p = xp.where(wide, xp.minimum(dof, count), dof), xp.where(wide, p, count)
-    unit = values.sum(1, keepdims=True) / p
-    values = values / unit
-    spread = (values**2).sum(1, keepdims=True) - p**2 / dof
-    second = spread / p * dof**2 / (xp.maximum(dof - 1, 1) * (dof + 2 / beta))
-    return Sample(values, dof, p, second, dof, xp.ones_like(values)[:, None] / dof[..., None]), unit
+class Rows(NamedTuple):
+    """Centred rows and their eigenvectors. Squared lengths are in the unit of `Sample.values`."""
+
+    rows: Array
+    vectors: Array
+    unit: Array
+    lengths: Array
+    capped_lengths: Array  # with the largest eigenvalues capped
+    capped_values: Array
+
+    @classmethod
+    def of(cls, rows: Array, vectors: Array, values: Array, unit: Array) -> "Rows":
+        xp, strong = namespace(rows), min(MOST_CAPPED, values.shape[-1] // 4)
+        capped = xp.minimum(values, CAP * values[..., strong : strong + 1])
+        lengths = shorter = dot(rows, rows.conj()).real / unit
+        if may(values[..., :1] > capped[..., :1]):
+            lost = ((values - capped) * inverse(values))[..., :strong] / unit
+            scores = matmul(vectors[..., :strong].conj().mT.copy(), rows.mT)
+            shorter = lengths - times(lost, squared(scores))
+        return cls(rows, vectors, unit, lengths, shorter, capped)
 
 
-def unevenness(lengths: Array, sample: Sample, beta: int) -> Array:
+def unevenness(rows: Rows, dof: Array) -> Array:
     """From 0, where rows vary in length as Gaussian ones would, to 1 where clearly more."""
-    xp, n, dof = namespace(lengths), lengths.shape[1], sample.dof
-    mean, values = sample.p / dof, sample.values
-    second, fourth = (
-        ((values - mean) ** k).sum(1, keepdims=True) + (dof - values.shape[1]) * mean**k
-        for k in (2, 4)
+    lengths, values, beta = rows.capped_lengths, rows.capped_values, beta_of(rows.rows)
+    n, trace = lengths.shape[-1], total(values)
+    second = abs(total(values**2) - trace**2 / dof) + 1e-6
+    expected = 2 / beta * second * dof / (dof + 2 / beta) / n
+    excess = total((lengths - trace / n) ** 2) / expected - 1
+    if not may(excess > UNEVEN_FROM * (2 / n) ** 0.5):
+        return 0 * excess
+    mean = trace / dof
+    fourth = total((values - mean) ** 4) + (dof - values.shape[-1]) * mean**4
+    error = ((2 + 12 / beta * fourth * (fourth > 0) / second**2) / n) ** 0.5
+    return ((excess / error - UNEVEN_FROM) / (UNEVEN_TO - UNEVEN_FROM)).clip(0, 1)
+
+
+def measured_sample(sample: Sample, rows: Rows, freedom: Array, dof: Array, trust: Array) -> Sample:
+    """The sample with the leverages of its own rows, as far as `trust` says.
+
+    `freedom` is each row's part in the degrees of freedom, and `dof` is what the weights leave.
+    """
+    xp, values, even = namespace(freedom), sample.values, 1 / sample.dof[..., None]
+    order = xp.argsort(-rows.capped_lengths, axis=-1)
+    sizes = _group_sums(freedom[order][..., None]) * (sample.dof[..., None] / freedom.sum())
+    leverage = _group_leverages(rows, values, order) * inverse(sizes)
+    squares = total(values**2) / sample.p
+    second = squares - total(rows.lengths**2 * inverse(freedom)) / sample.p
+    slope = linear_slope(second * dof / xp.maximum(dof - 1, 1), squares)
+    return sample._replace(
+        dof=sample.dof / (1 + trust * (_kurtosis(rows, freedom, sample.dof) - 1)),
+        slope=sample.slope + trust * (slope - sample.slope),
+        sizes=sizes[..., 0],
+        leverage=even + trust[..., None] * (leverage - even),
     )
-    second = xp.maximum(second, 1e-6)
-    expected = 2 / beta * second * dof / (dof + 2 / beta) / n**2
-    error = ((2 + 12 / beta * xp.maximum(fourth, 0) / second**2) / n) ** 0.5
-    score = (lengths.var(1, keepdims=True) / expected - 1) / error
-    return ((score - UNEVEN_FROM) / (UNEVEN_TO - UNEVEN_FROM)).clip(0, 1)
 
 
-def measured_sample(
-    sample: Sample, leverage: Array, lengths: Array, freedom: Array, dof: Array, trust: Array
-) -> Sample:
-    """The sample with the leverages of its own rows, which sees heavy tails and weights."""
-    xp = namespace(lengths)
-    order = xp.argsort(-lengths, axis=1)
-    sizes = _group_sums(freedom[order])
-    sums = _group_sums(leverage[xp.arange(len(order))[:, None], order])
-    sizes = sizes * (sample.dof / freedom.sum())
-    leverage = sample.leverage + trust[..., None] * (
-        sums * inverse(sizes)[..., None] - sample.leverage
-    )
-    own = dot(lengths**2, inverse(freedom)[None])[:, None]
-    second = (
-        ((sample.values**2).sum(1, keepdims=True) - own) / sample.p * dof / xp.maximum(dof - 1, 1)
-    )
-    second = sample.second_moment + trust * (second - sample.second_moment)
-    return Sample(sample.values, xp.minimum(dof, sample.dof), sample.p, second, sizes, leverage)
+def _kurtosis(rows: Rows, freedom: Array, dof: Array) -> Array:
+    """Of the rows' scales, weights included. So many rows are worth one Gaussian row."""
+    xp, trace = namespace(freedom), total(rows.capped_values)
+    gaussian = 1 + 2 / beta_of(rows.rows) * abs(total(rows.capped_values**2) / trace**2 - 1 / dof)
+    found = total(rows.capped_lengths**2 * inverse(freedom)) * freedom.sum() / trace**2
+    return xp.maximum(found / gaussian, 1)
 
 
-def group_starts(n: int) -> np.ndarray:
+def in_even_groups(sample: Sample, n: int) -> Sample:
+    """A Gaussian sample with the shapes of a measured one."""
+    xp, groups = namespace(sample.values), len(_group_starts(n))
+    leverage = xp.ones_like(sample.values) / sample.dof
+    sizes = (sample.dof / groups).repeat(groups, 1)
+    return sample._replace(sizes=sizes, leverage=leverage[:, None].repeat(groups, 1))
+
+
+@functools.lru_cache(64)
+def _group_starts(n: int) -> np.ndarray:
     starts = np.ceil(GROUP_GROWTH ** np.arange(math.log(n, GROUP_GROWTH)))
     return np.unique(np.append(0, starts[starts < n])).astype(int)
 
 
+def _group_leverages(rows: Rows, values: Array, order: Array) -> Array:
+    """Each group's share of each eigenvalue."""
+    xp, starts = namespace(values), _group_starts(n := order.shape[-1])
+    groups = int(np.searchsorted(starts, MEASURED_ROWS + MEASURED_FOR_EACH * values.shape[-1]))
+    count = n if groups == len(starts) else starts[groups]
+    longest = _in_order(rows.rows, order[..., :count])
+    sums = _group_sums(squared(matmul(longest, rows.vectors.conj())))
+    shares = sums * inverse(values * rows.unit)[..., None, :]
+    if count == n:
+        return shares
+    lengths = _group_sums(_in_order(rows.capped_lengths[..., None], order))[..., groups:, :]
+    lengths, rest = abs(lengths), xp.maximum(1 - shares.sum(-2, keepdims=True), 0)
+    return xp.concatenate([shares, rest * lengths * inverse(lengths.sum(-2, keepdims=True))], -2)
+
+
+def _in_order(rows: Array, order: Array) -> Array:
+    return rows[order] if rows.ndim == 2 else rows[np.arange(len(rows))[:, None], order]
+
+
 def _group_sums(ordered: Array) -> Array:
-    starts = group_starts(n := ordered.shape[1])
+    starts = _group_starts(n := ordered.shape[-2])
     if isinstance(ordered, np.ndarray):
-        return np.add.reduceat(ordered, starts, 1)
+        return np.add.reduceat(ordered, starts, -2)
     group = np.searchsorted(starts, np.arange(n), "right") - 1
     return jax.ops.segment_sum(ordered.swapaxes(0, 1), group, len(starts)).swapaxes(0, 1)

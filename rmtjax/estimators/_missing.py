@@ -8,7 +8,7 @@ import numpy as np
 from rmtjax._arrays import Array
 from rmtjax.estimators._principal import centred, principal, shrunk, signal_in
 from rmtjax.estimators._stacks import held
-from rmtjax.inference._members import dot, inverse, iterate, namespace, squared
+from rmtjax.inference._members import inverse, iterate, namespace, squared
 
 MOST_ROUNDS = 100
 TOLERANCE = 1e-3  # of a filled entry's root mean square change, over its column's deviation
@@ -25,7 +25,7 @@ def completed(tables: Array, center: bool, *, white: bool = False) -> tuple[Arra
     """
     xp, (members, n, p) = namespace(tables), tables.shape
     flat = tables.reshape(members, n * p)
-    sound = xp.isfinite(dot(flat, flat.conj()))
+    sound = xp.isfinite(np.vecdot(flat, flat) if xp is np else squared(flat).sum(1))
     if xp is np:
         return (tables, sound) if sound.all() else _filled(tables, center, white)
     return jax.lax.cond(

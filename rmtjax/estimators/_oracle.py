@@ -2,112 +2,123 @@
 
 Those are the best eigenvalues to put with the sample's eigenvectors. Leaving out one row at a
 time gives theta(z) = sum of u* Sigma u / (l - z) from the data alone (Ledoit and Peche 2011).
-Close to the real axis, Im z theta(z) is a kernel average of the wanted numbers. Here it corrects
-a linear shrinkage, first broadly and then finely, each time by as much as exceeds the noise.
+At a z just above an eigenvalue, its real and imaginary parts fix a local straight line through the
+wanted numbers. Such lines correct a linear shrinkage, by as much as they exceed their noise.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, matmul, namespace
+from rmtjax.estimators._sample import Sample, entry, least, times, total
+from rmtjax.inference._members import may, namespace
 
-# Each pass's relative bandwidth, before its dependence on the sizes.
-BANDWIDTHS = 1, 1, 0.45, 0.45
-# The noise of a correction, in units of its asymptotic formula.
-CAUTION = 0.6
-LEAST_SHARE = 0.3  # of an estimate, that one correction leaves
-
-
-class Sample(NamedTuple):
-    """Eigenvalues, and groups of rows. Gaussian rows are one group, with leverage 1 / dof."""
-
-    values: Array  # (members, m), descending, with mean 1 over the p variables
-    dof: Array  # (members, 1), the effective number
-    p: Array  # (members, 1)
-    second_moment: Array  # (members, 1), an estimate of trace(Sigma^2) / p
-    sizes: Array  # (members, groups), in degrees of freedom
-    leverage: Array  # (members, groups, m), of one degree of freedom on each eigenvector
+# These were chosen on 15 population spectra at shapes from 30 x 8 to 2000 x 200. A change of a
+# third in any of them moves the average error by about 1%.
+PASSES = 3
+BANDWIDTH = 1.9  # relative to an eigenvalue, before its dependence on the sizes
+LEAST_WIDTH = 4  # relative to the small eigenvalues, where dof = p
+LEAST_SHARE = 0.3  # of a first estimate or its eigenvalue, that the corrections leave
+BALANCE = 1.4  # the eigenvalue at which larger and smaller ones bear alike on the local line
+SLOPE_RIDGE = 0.25
+CHANCE = 1.2  # in noise variances, how much of a correction is put down to chance
 
 
 def best_eigenvalues(sample: Sample, precision: bool) -> tuple[Array, Array]:
     """One for each eigenvalue, and the one that the null space gets."""
-    values, dof, p = sample[:3]
-    xp, active = namespace(values), values > 0
-    count = active.sum(1, keepdims=True).astype(values.dtype)
-    low = xp.take_along_axis(values, xp.maximum(count - 1 - count**0.5 // 1, 0).astype(int), 1)
+    values, count, dof, p, slope = sample[:5]
+    xp, root, gap = namespace(values), count**0.5, abs(dof - p)
+    low = entry(values, count - 1 - root // 1 * (count > 1))
+    width = values * (BANDWIDTH * ((dof + p - gap) / (dof + p + gap)) ** 0.5 * count ** (-1 / 3))
     # Where dof is near p the smallest eigenvalues are too sparse for a relative bandwidth.
-    least_width = low / (1 + abs(dof - p) / count**0.5) ** 2
-    width = xp.minimum(p / dof, dof / p) ** 0.5 * count**-0.25 * values
+    width = width + LEAST_WIDTH * low / (1 + gap / root) ** 2
+    height, active = 1j * width, values > 0
+    z = values + height
+    kernel = values[..., None] / (values[..., None] - z[..., None, :])
+    trace = kernel.sum(-2)
+    theta = sample.theta(kernel, trace)
+    # Inverse noise variances, up to each loss's own factor. Few eigenvalues call for caution.
+    sharpness = active * width**2 * (dof**2 / (0.4 + 3.5 / root))
 
-    spread = (values**2).sum(1, keepdims=True) / p - 1
-    slope = ((sample.second_moment - 1) / xp.maximum(spread, 1e-12)).clip(0, 1)
-    variances = xp.where(active, 1 + slope * (values - 1), 1)
-    gaps = (values[..., None] - values[:, None]) ** 2
-    by_scale = {s: _Pass.at(sample, gaps, s * width + least_width) for s in set(BANDWIDTHS)}
-    passes = [by_scale[scale] for scale in BANDWIDTHS]
-    for kernel in passes:
-        variances = kernel.corrected(variances, kernel.z * kernel.theta, sample, inverse=False)
-    null = _null_variance(sample, variances, low)
-    variances = xp.where(active, xp.maximum(variances, null), null)  # as the truth tends to be
+    # The errors e of a guess have a known sum of e (l / (l - z) - offset), for any offset. It is 1
+    # for a small z, to be deaf to the errors of large eigenvalues, and 0 for a large z. If they are
+    # a + b (l - Re z) nearby, the sum is a level + b tilt, which `solver` solves for a.
+    offset = BALANCE / (BALANCE + values)
+    level = trace - p * offset
+    tilt = height * trace + (SLOPE_RIDGE * width * trace.imag + (p + p / BALANCE) * offset * values)
+    solver = tilt.conj()
+    solver = solver / (level * solver).imag
+    linear = slope * values + (1 - slope)
+    variances = _refined(
+        linear,
+        LEAST_SHARE * xp.minimum(linear, values),
+        z * (theta - slope * trace) + (1 - slope) * (p - trace),
+        (kernel - offset[..., None, :], solver),
+        lambda new: sharpness / (abs(z) * new),
+        values,
+    )
+    null = 0 * count
+    if may((count < p) | (count < values.shape[-1])):
+        null = _null_variance(sample, variances, low)
+        variances = xp.where(active, xp.maximum(variances, null), null)  # as the truth tends to be
     if not precision:
         return variances, null
-    inverses = 1 / variances
-    for kernel in passes:
-        target = kernel.trace / kernel.theta * (kernel.trace - p) / kernel.z
-        inverses = kernel.corrected(inverses, target, sample, inverse=True)
+
+    inverses = _refined(
+        1 / variances,
+        LEAST_SHARE / variances,
+        trace / theta * (trace - p) / z - times(1 / variances, kernel),
+        (kernel, 1 / trace.imag),  # a local level, with no slope
+        lambda new: sharpness * (new * trace.imag / abs(trace - p)) ** 2,
+        values,
+    )
     # The data say nothing of the null space's precision: it keeps its neighbour's ratio.
-    last = (count - 1).astype(int)
-    null = null / xp.take_along_axis(inverses * variances, last, 1)
-    null = xp.minimum(null, xp.where(active, 1 / inverses, xp.inf).min(1, keepdims=True))
+    null = xp.minimum(null / entry(inverses * variances, count - 1), least(1 / inverses, active))
     return xp.where(active, 1 / inverses, null), null
 
 
-class _Pass(NamedTuple):
-    """Transforms at z = l + i width, for each eigenvalue l."""
+def _refined(
+    guess: Array,
+    floor: Array,
+    residual: Array,
+    equations: tuple[Array, Array],
+    sharpness_at: Callable[[Array], Array],
+    values: Array,
+) -> Array:
+    """`guess` plus a change with change @ kernel = residual, as far as that is more than noise.
 
-    z: Array
-    kernel: Array  # [j, i] is 1 / |l_j - z_i|^2
-    trace: Array  # the sum of l / (l - z)
-    theta: Array
-
-    @classmethod
-    def at(cls, sample: Sample, gaps: Array, width: Array) -> "_Pass":
-        xp, values, groups = namespace(gaps), sample.values, sample.sizes.shape[1]
-        kernel = 1 / (gaps + (width**2)[:, None])
-        weights = sample.leverage * values[:, None]
-        sums = matmul(xp.concatenate([weights, weights * values[:, None]], 1), kernel)
-        z = values + 1j * width
-        t = sums[:, groups:] - z.conj()[:, None] * sums[:, :groups]
-        sizes = sample.sizes[..., None]
-        return cls(z, kernel, (sizes * t).sum(1), (sizes * t / (1 - t)).sum(1))
-
-    def corrected(self, guess: Array, target: Array, sample: Sample, *, inverse: bool) -> Array:
-        """`guess` for the x with target = sum of x l / (l - z), moved by its local residual."""
-        xp, values, width = namespace(guess), sample.values, self.z.imag
-        fitted = matmul((guess * values)[:, None], self.kernel)[:, 0]
-        step = (target.imag - width * fitted) / self.trace.imag
-        least = guess if inverse else xp.minimum(guess, values)
-        step = xp.where(values > 0, xp.maximum(step, LEAST_SHARE * least - guess), 0)
-        new = guess + step
-        if inverse:
-            noise = (abs(self.trace - sample.p) / self.trace.imag / new) ** 2
-        else:
-            noise = abs(self.z) * new
-        # Wiener's filter, on relative changes. Few eigenvalues call for more caution.
-        count = (values > 0).sum(1, keepdims=True).astype(values.dtype)
-        weights = (values > 0) * (sample.dof * width) ** 2 / noise / (CAUTION + 3 / count**0.5)
-        excess = xp.maximum(dot(weights, (step / new) ** 2)[:, None] - count, 0)
-        signal = weights * (excess / weights.sum(1, keepdims=True))
-        return guess + step * signal / (signal + 1)
+    Each pass takes the local solutions through Wiener's filter, on relative changes.
+    """
+    xp, (kernel, solver), lowest = namespace(guess), equations, floor - guess
+    step = xp.maximum((residual * solver).imag, lowest)
+    new = guess + step
+    new = new + (new <= 0)  # only a zero eigenvalue, which has no weight
+    weights = sharpness_at(new)
+    # The large eigenvalues, which make most of the error, are judged by their own evidence.
+    squares = values**2
+    judges, large = xp.stack([xp.sign(values), squares], -1), squares / (1 + squares)
+    shares = xp.stack([1 - large, large], -2) * weights[..., None, :]
+    shares = shares / times(weights, judges)[..., None]
+    weights, change = weights / new**2, 0 * guess
+    for done in range(PASSES):
+        if done:
+            step = xp.maximum(((residual - times(change, kernel)) * solver).imag, lowest - change)
+        excess = xp.maximum(times(weights * step**2 - CHANCE, judges), 0)
+        if not may(excess):
+            break
+        signal = times(excess, shares)
+        change = change + step * signal / (signal + 1)
+    return guess + change
 
 
 def _null_variance(sample: Sample, variances: Array, low: Array) -> Array:
-    """From theta just below zero."""
+    """From theta just below zero. What is null only because columns depend gets the least."""
     xp, values, active = namespace(variances), sample.values, sample.values > 0
-    least = xp.where(active, variances, xp.inf).min(1, keepdims=True)
-    weights = active / (values + low)
-    t = dot(sample.leverage, (values * weights)[:, None])
-    rest = dot(sample.sizes, t / (1 - t)) - dot(variances - least, weights)
-    nulls = sample.p - active.sum(1, keepdims=True)
-    null = rest[:, None] / (weights.sum(1, keepdims=True) + nulls / low)
-    return xp.where(nulls > 0, xp.maximum(null, 1e-3 * least), least)
+    smallest, nearness, nulls = (
+        least(variances, active),
+        active / (values + low),
+        sample.p - sample.count,
+    )
+    kernel = values * nearness
+    rest = sample.theta(kernel[..., None], total(kernel)) - total((variances - smallest) * nearness)
+    null = rest / (total(nearness) + nulls / low)
+    return xp.where(nulls > 0, xp.maximum(null, 1e-3 * smallest), smallest)

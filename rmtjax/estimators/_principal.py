@@ -30,6 +30,10 @@ def centred(tables: Array, center: bool, shares: Array = None) -> tuple[Array, A
         return tables, xp.zeros_like(tables[:, :1])
     shares = xp.full(n, 1 / n, tables.real.dtype) if shares is None else shares
     origin = tables[:, shares.argmax()][:, None]
+    if xp is np:  # one pass will do, unless some column may be nearly constant
+        mean = (shares @ tables)[:, None]
+        if (abs(mean - origin) >= 1e-6 * abs(origin)).all():
+            return tables - mean, mean
     rows = tables - origin
     mean = matmul(shares, rows)[:, None]
     rows -= mean
@@ -39,12 +43,11 @@ def centred(tables: Array, center: bool, shares: Array = None) -> tuple[Array, A
 def decomposed(matrices: Array) -> tuple[Array, Array]:
     """Descending eigenvalues, with rounding error made zero, and eigenvectors."""
     values, vectors = eigh(matrices)
-    return _descending(values), vectors[..., ::-1]
+    return (values * (abs(values) > _rounding(values)))[:, ::-1], vectors[..., ::-1]
 
 
-def _descending(values: Array) -> Array:
-    negligible = abs(values) <= 4 * values.shape[1] ** 0.5 * epsilon(values) * values[:, -1:]
-    return namespace(values).where(negligible, 0, values)[:, ::-1]
+def _rounding(ascending: Array) -> Array:
+    return 4 * ascending.shape[1] ** 0.5 * epsilon(ascending) * ascending[:, -1:]
 
 
 def principal(rows: Array, vectors: bool = True) -> tuple[Array, Array]:
@@ -52,12 +55,9 @@ def principal(rows: Array, vectors: bool = True) -> tuple[Array, Array]:
 
     Those of zero eigenvalues may be zero.
     """
-    xp, gram = namespace(rows), shorter_gram(rows)
-    if not vectors:
-        return xp.maximum(_descending(eigvalsh(gram)), 0), None
-    values, own = decomposed(gram)
-    values = xp.maximum(values, 0)
-    return values, over_columns(rows, values, own)
+    values, own = eigh(shorter_gram(rows)) if vectors else (eigvalsh(shorter_gram(rows)), None)
+    values = (values * (values > _rounding(values)))[:, ::-1]
+    return values, over_columns(rows, values, own[..., ::-1]) if vectors else None
 
 
 def shorter_gram(rows: Array) -> Array:

@@ -33,6 +33,8 @@ def as_data(X: ArrayLike, center: bool = True) -> Array:
 
 def each_member(estimator: Callable[..., Any], stack: Array, *shared: Any, **static: Any) -> Any:
     """`estimator(members, *shared, **static)`, with the batch axes made one and then restored."""
+    if type(stack) is np.ndarray and not shared:  # the usual case, spared the search for JAX arrays
+        return _in_pieces(stack, shared, estimator=estimator, **static)
     return on_host_or_staged(_in_pieces, _staged, stack, shared, estimator=estimator, **static)
 
 

@@ -4,14 +4,15 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of
-from rmtjax.estimators._leverage import gaussian_sample, group_starts, measured_sample, unevenness
+from rmtjax.estimators._leverage import Rows, in_even_groups, measured_sample, unevenness
 from rmtjax.estimators._missing import completed
-from rmtjax.estimators._oracle import Sample, best_eigenvalues
+from rmtjax.estimators._oracle import best_eigenvalues
 from rmtjax.estimators._principal import centred, decomposed, principal
 from rmtjax.estimators._results import raise_for_table, spoiled
+from rmtjax.estimators._sample import Sample, gaussian_sample, lone
 from rmtjax.estimators._stacks import as_data, each_member
 from rmtjax.inference import options
-from rmtjax.inference._members import dot, inverse, matmul, namespace, squared, take
+from rmtjax.inference._members import dot, matmul, namespace, take
 from rmtjax.linalg import Spectrum
 from rmtjax.linalg.hermitian import as_square, failed_alone, hermitian_part
 from rmtjax.linalg.spectra import ROUNDING_LIMIT
@@ -32,8 +33,8 @@ def shrink_covariance(
 
     Args:
         X: `(..., n, p)`, one sample a row, NaN if missing; or, with `dof`, covariances.
-        loss: minimise the squared error of the covariance (`"frobenius"`, which also gives the
-            least portfolio variance) or of its inverse (`"precision"`).
+        loss: minimise the squared error of the covariance (`"frobenius"`) or of its inverse
+            (`"precision"`, the better one for portfolios of assets that move with one market).
         center: subtract the column means.
         weights: one for each row, as in a weighted covariance.
         dof: says that `X` holds covariance matrices, with so many degrees of freedom.
@@ -48,7 +49,8 @@ def shrink_covariance(
     if dof is None:
         X = as_data(X, center)
         weights = options.given("white", None, weights, *X.shape[-2:]).weights
-        result = each_member(_of_rows, X, weights, center=bool(center), precision=precision)
+        estimator, shared = (_of_rows, ()) if weights is None else (_of_weighted_rows, (weights,))
+        result = each_member(estimator, X, *shared, center=bool(center), precision=precision)
     else:
         X, dof = as_square(X, "With dof, X"), options.given("white", dof, weights, None, None).dof
         result = each_member(_of_covariances, X, dof, precision=precision)
@@ -66,59 +68,59 @@ def _of_covariances(matrices: Array, dof: Array, *, precision: bool) -> Array:
     size = ROUNDING_LIMIT * values[:, :1]
     allowed = xp.arange(p) < dof
     sound = (values >= -size).all(1) & (allowed | (values <= size)).all(1) & (values[:, 0] > 0)
-    values = xp.maximum(values, 0) * allowed
-    sample, unit = gaussian_sample(values, xp.asarray(dof, values.dtype), p, beta_of(matrices))
+    values, dof = lone(xp.maximum(values, 0) * allowed), xp.asarray(dof, values.dtype)
+    sample, unit = gaussian_sample(values, dof, p, beta_of(matrices))
     return spoiled(_rebuilt(vectors, unit, *best_eigenvalues(sample, precision)), sound)
 
 
-def _of_rows(tables: Array, weights: Array, *, center: bool, precision: bool) -> Array:
+def _of_rows(tables: Array, *, center: bool, precision: bool) -> Array:
     tables, sound = completed(tables, center)
-    xp, (_, n, p), beta = namespace(tables), tables.shape, beta_of(tables)
-    shares = xp.asarray(np.ones(n) if weights is None else weights, tables.real.dtype)
-    sound, shares = sound & (shares >= 0).all(), shares / shares.sum()
-    freedom = (shares > 0) * (1 - center * shares)  # each row's part in the degrees of freedom
-    rows, total = centred(tables, center, shares)[0], dot(shares, freedom)
-    if weights is None:
-        values, vectors = principal(rows)
-        values, scale = values / (n - center), 1 / (n - center)
+    xp, (_, n, p), rows = namespace(tables), tables.shape, centred(tables, center)[0]
+    (squares, vectors), dof = principal(rows), n - center
+    sample, unit = gaussian_sample(lone(squares), dof, p, beta_of(rows))
+    seen = Rows.of(lone(rows), lone(vectors), sample.values, unit)
+    trust = unevenness(seen, sample.dof)
+
+    def measured(index: Array = None) -> Sample:
+        parts = (sample, seen, trust) if index is None else take((sample, seen, trust), index)
+        return measured_sample(*parts[:2], xp.full(n, dof / n, squares.dtype), dof, parts[2])
+
+    if xp is not np:
+        chosen = jax.lax.cond((trust > 0).any(), measured, lambda: in_even_groups(sample, n))
+        best, null = best_eigenvalues(chosen, precision)
+    elif len(tables) == 1:
+        best, null = best_eigenvalues(measured() if trust > 0 else sample, precision)
     else:
-        rows, scale = (
-            rows * ((shares > 0) * xp.where(shares > 0, shares / total, 1) ** 0.5)[:, None],
-            1,
-        )
-        values, vectors = principal(rows)
-    sample, unit = gaussian_sample(values, freedom.sum(), p, beta)
-    lengths = dot(rows, rows.conj()).real * (scale / unit)
-    trust = unevenness(lengths, sample, beta) if weights is None else xp.ones_like(unit)
-
-    def measured(index: Array) -> Sample:
-        along = squared(matmul(rows[index], vectors[index].conj()))
-        along = along * (scale * inverse(values[index]))[:, None]
-        dof = 1 / dot(shares, shares) - center
-        return measured_sample(
-            take(sample, index), along, lengths[index], freedom, dof, trust[index]
-        )
-
-    if weights is not None:
-        best, null = best_eigenvalues(measured(slice(None)), precision)
-    elif xp is np:
         best, null = best_eigenvalues(sample, precision)
         if (uneven := np.flatnonzero(trust > 0)).size:
             best[uneven], null[uneven] = best_eigenvalues(measured(uneven), precision)
-    else:
-        groups = len(group_starts(n))
-        sizes, leverage = (
-            (sample.sizes / groups).repeat(groups, 1),
-            sample.leverage.repeat(groups, 1),
-        )
-        even = sample._replace(sizes=sizes, leverage=leverage)
-        chosen = jax.lax.cond((trust > 0).any(), lambda: measured(slice(None)), lambda: even)
-        best, null = best_eigenvalues(chosen, precision)
-    return spoiled(_rebuilt(vectors, unit, best, null), sound & (values[:, 0] > 0))
+    return spoiled(_rebuilt(vectors, unit / dof, best, null), sound & (squares[:, 0] > 0))
+
+
+def _of_weighted_rows(tables: Array, weights: Array, *, center: bool, precision: bool) -> Array:
+    tables, sound = completed(tables, center)
+    xp = namespace(tables)
+    shares = xp.asarray(weights, tables.real.dtype)
+    sound, shares = sound & (shares >= 0).all(), shares / shares.sum()
+    freedom = (shares > 0) * (1 - center * shares)
+    roots = (shares > 0) * xp.where(shares > 0, shares / dot(shares, freedom), 1) ** 0.5
+    rows = centred(tables, center, shares)[0] * roots[:, None]
+    values, vectors = principal(rows)
+    sample, unit = gaussian_sample(lone(values), freedom.sum(), rows.shape[2], beta_of(rows))
+    seen, dof = Rows.of(lone(rows), lone(vectors), sample.values, unit), 1 / dot(shares, shares)
+    sample = measured_sample(sample, seen, freedom, dof - center, xp.ones_like(unit))
+    result = _rebuilt(vectors, unit, *best_eigenvalues(sample, precision))
+    return spoiled(result, sound & (values[:, 0] > 0))
 
 
 def _rebuilt(vectors: Array, unit: Array, best: Array, null: Array) -> Array:
-    xp, p = namespace(vectors), vectors.shape[1]
-    vectors = xp.array(vectors)  # contiguous, for BLAS
-    above_null = matmul(vectors * (unit * (best - null))[:, None], vectors.conj().mT)
-    return hermitian_part(above_null) + (unit * null)[..., None] * xp.eye(p, dtype=unit.dtype)
+    """The vectors may leave out the null space."""
+    xp, (members, p, _) = namespace(vectors), vectors.shape
+    above, null = ((best - null) * unit)[..., None, :], null * unit
+    if xp is not np or vectors.dtype.kind == "c":
+        product = hermitian_part(matmul(vectors * above, vectors.conj().mT))
+        return product + null[..., None] * xp.eye(p, dtype=best.dtype)
+    root = vectors * above**0.5
+    product = root @ root.mT  # NumPy computes one triangle of this, and copies it
+    product.reshape(members, p * p)[:, :: p + 1] += null
+    return product

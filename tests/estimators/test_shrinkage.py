@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import rmtjax as rj
 from benchmarks.shrinkage import ESTIMATORS, gains, populations
+from rmtjax.estimators import _leverage
 
 STANDARD = populations(200)["1, 3, 10"]
 
@@ -27,6 +28,39 @@ def test_reaches_the_oracles_gain_and_keeps_up_with_ledoit_wolf(n):
 
 def test_heavy_tailed_rows_are_seen():
     assert gains([rj.shrink_covariance], 400, STANDARD, 4, tail_dof=5) > 97
+
+
+def test_spikes_lose_nothing_to_the_formulas_that_are_told_the_rank_and_the_noise():
+    def told(X):  # Donoho, Gavish and Johnstone (2018)
+        values, vectors = np.linalg.eigh(np.cov(X.T))
+        b = values[-3:] + 0.5
+        spikes = (b + (b**2 - 4 * values[-3:]).clip(0) ** 0.5) / 2
+        cosines = (1 - 0.5 / (spikes - 1) ** 2) / (1 + 0.5 / (spikes - 1))
+        return np.eye(200) + vectors[:, -3:] * (cosines * (spikes - 1)) @ vectors[:, -3:].T
+
+    ours, best = gains([rj.shrink_covariance, told], 401, populations(200)["three spikes"], 8)
+    assert ours > best - 0.5
+
+
+def test_heavy_tails_are_seen_under_a_market_that_swamps_the_rows_lengths(rng):
+    variances = np.r_[200, np.ones(29)]
+    X = rng.standard_normal((200, 90, 30)) * variances**0.5
+    X[..., 1:] *= (3 / rng.chisquare(5, (200, 90, 1))) ** 0.5
+    spreads = [
+        np.log(np.linalg.eigvalsh(found)[:, :-1]).std(1).mean()
+        for found in (rj.shrink_covariance(X), rj.shrink_covariance(rj.covariance(X), dof=89))
+    ]
+    assert spreads[0] < 0.5 * spreads[1]  # the truth has none
+
+
+def test_tall_tables_lose_nothing_by_measuring_only_their_longest_rows(rng, monkeypatch):
+    X = rng.standard_normal((2, 3000, 10)) / rng.chisquare(5, (2, 3000, 1)) ** 0.5
+    X[..., :5] *= 1.2
+    found = rj.shrink_covariance(X)
+    np.testing.assert_allclose(rj.shrink_covariance(X[1]), found[1], atol=1e-12)
+    monkeypatch.setattr(_leverage, "MEASURED_ROWS", 3000)
+    exact = rj.shrink_covariance(X)
+    assert 0 < error(found, exact) < 1e-3 * error(rj.covariance(X), exact)
 
 
 def test_weights_may_leave_fewer_effective_rows_than_columns(rng):
