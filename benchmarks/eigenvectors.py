@@ -24,15 +24,19 @@ def data(draws, n, p, spikes):
 
 
 def overlaps():
-    print_header("n x p", "Spike over threshold", "overlaps", "True", "Loading error over true")
-    for n, p in [(400, 100), (200, 200), (100, 1000), (60, 20)]:
+    errors = "overlaps less true", "Among the significant", "Significant"
+    print_header("n x p", "Spike over threshold", "True", *errors, "Loading error over true")
+    for n, p in [(400, 100), (200, 200), (100, 1000), (60, 20), (30, 10), (20, 20), (20, 60)]:
         for ratio in (1.5, 2, 4):
-            X, (truth,) = data(100, n, p, [ratio * (1 + (p / (n - 1)) ** 0.5)])
-            fit = rj.fit_spikes(X, rank=1)
-            cosines = fit.components[:, 0] @ truth
+            draws = min(max(5_000_000 // (n * p), 100), 2000)
+            X, (truth,) = data(draws, n, p, [ratio * (1 + (p / (n - 1)) ** 0.5)])
+            fit = rj.fit_spikes(X, rank=1, noise="white")
+            cosines, found = fit.components[:, 0] @ truth, fit.pvalues[:, 0] < 0.01
             aligned = fit.components[:, 0] * np.sign(cosines)[:, None]
-            error = ((fit.loading_errors**2).mean() / aligned.var(0, ddof=1).mean()) ** 0.5
-            print_row(f"{n} x {p}", ratio, fit.overlaps.mean(), (cosines**2).mean(), error)
+            spread = ((fit.loading_errors**2).mean() / aligned.var(0, ddof=1).mean()) ** 0.5
+            error = fit.overlaps[:, 0] - cosines**2
+            means = (part.mean() for part in (cosines**2, error, error[found], found))
+            print_row(f"{n} x {p}", ratio, *(f"{mean:.3f}" for mean in means), spread)
 
 
 def spreads(train, test):

@@ -26,13 +26,15 @@ def mixing(excess: Array, rank: Array, dof: Array) -> Array:
 
 
 def overlaps(excess: Array, rank: Array, dof: Array, p: Array) -> Array:
-    """At a finite size the overlap falls at the threshold not to zero, but to about p^(-1/3)."""
-    xp, gamma = namespace(excess), (p - rank.astype(p.dtype)) / dof
+    """Paul's limit, whose numerator falls at the threshold not to zero but to about p^(-1/3).
+
+    The two constants make simulated overlaps right on average from 1.5 times the threshold up.
+    """
+    xp, gamma = namespace(excess), ((p - rank.astype(p.dtype)) / dof)[:, None]
     own = mixing(excess, rank, dof).diagonal(axis1=1, axis2=2) * first(rank, excess.shape[1])
-    limit = bulk_overlaps(excess, gamma)
-    floor = (1.3 * xp.minimum(dof, p) ** (-1 / 3) / (1 + gamma**0.5))[:, None]
-    ceiling = 1 / (1 + gamma[:, None] / xp.maximum(excess, gamma[:, None] ** 0.5))
-    return own * xp.sqrt(limit**2 + (floor * (1 - limit / ceiling)) ** 2)
+    h, floor = xp.maximum(excess, gamma**0.5), 5 / (7 + xp.minimum(dof, p)[:, None])
+    cube = (1 - gamma / h**2) ** 3
+    return own * (cube + floor * (1 - cube) ** 2) ** (1 / 3) / (1 + gamma / h)
 
 
 def loading_errors(
