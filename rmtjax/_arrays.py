@@ -31,6 +31,7 @@ matmul = functools.partial(jnp.matmul, precision="highest")
 einsum = functools.partial(jnp.einsum, precision="highest")
 
 
+# JAX has no public way to ask whether it has started, short of starting it.
 _forked_from_xla: list[bool] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _forked_from_xla.append(bool(xla_bridge._backends)))

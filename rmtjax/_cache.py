@@ -76,7 +76,8 @@ def _executable(traced: jax.stages.Traced, types: Any) -> jax.stages.Compiled:
         built.append(lowered.compile())
         return serialize_executable.serialize(built[0])[0]
 
-    # The text leaves out unused arguments and, from jax 0.12, the values of large constants.
+    # The text leaves out unused arguments and, from jax 0.12, the values of large constants,
+    # for which JAX has no public name.
     constants = [np.asarray(constant).tobytes() for constant in lowered._lowering.const_args]
     digests = [hashlib.sha256(constant).digest() for constant in constants]
     stored = remembered((lowered.as_text(), types, digests, device.id, *_toolchain()), build)

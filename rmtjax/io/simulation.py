@@ -58,10 +58,8 @@ class Simulation:
         band, size = max(1, len(self.spikes)), self.size
         wanted, dtype = self.width + len(self.spikes), np.dtype(float)
         rows = float(rows_needed(size, size ** (1 / 3), wanted, self.beta, dtype, band))
-        bisection = 50 * self.width * (band + 1) ** 2
-        return (
-            self.draws * rows * (100 * band + min(bisection, 10 * rows if band == 1 else rows**2))
-        )
+        bisection, whole = 50 * self.width * (band + 1) ** 2, 10 * rows * band
+        return self.draws * rows * (100 * band + min(bisection, whole))
 
     def pieces(self) -> list[range]:
         """The draws' numbers, in runs long enough to share one compiled program."""

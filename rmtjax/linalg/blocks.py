@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from rmtjax._arrays import Array, ArrayLike, as_numbers, working_dtype
+from rmtjax._stopping import checkpoint
 
 BLOCK_ENTRIES = 2**22
 # A stack is cut finer, so that a piece stays in the processor's cache between passes.
@@ -33,6 +34,7 @@ def blocks(table: Array, axis: int) -> Iterator[np.ndarray]:
     length = table.shape[axis]
     step = max(1, BLOCK_ENTRIES * length // max(1, math.prod(table.shape)))
     for start in range(0, length, step):
+        checkpoint()
         span = slice(start, start + step)
         if sparse.issparse(table):
             block = (table[span] if axis == -2 else table[:, span]).toarray()

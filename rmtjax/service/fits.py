@@ -52,7 +52,7 @@ async def fit(exchange: Exchange) -> dict[str, Any]:
     content, options = await exchange.read("data", FitOptions, (JSON, NPY, CSV))
     reading = options.model_dump(include=set(CsvOptions.model_fields), exclude_defaults=True)
     if exchange.media == CSV:
-        table = await _read(exchange, content, reading)
+        table = await exchange.unless_left(_read(exchange, content, reading))
     elif reading:
         raise ValueError(f"{', '.join(reading)}: only for a text/csv body.")
     elif content.ndim < 2:
@@ -73,10 +73,8 @@ async def fit(exchange: Exchange) -> dict[str, Any]:
 async def _read(exchange: Exchange, content: memoryview, options: dict[str, Any]) -> Table:
     for name in options.keys() & {"columns", "drop", "missing"}:
         options[name] = [options[name]]
-    memory, lane = (
-        exchange.settings.max_numbers * BYTES_PER_CELL,
-        lane_for("csv", 100 * len(content)),
-    )
+    memory = exchange.settings.max_numbers * BYTES_PER_CELL
+    lane = lane_for("csv", 100 * len(content))
     with exchange.scheduler.place(lane):
         return await exchange.scheduler.run(
             lane, lambda: read_table(io.BytesIO(content), memory=memory, **options)

@@ -4,6 +4,7 @@ import asyncio
 import bisect
 import contextlib
 import functools
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from rmtjax._stopping import until
 from rmtjax.service.gate import Metrics
 from rmtjax.service.settings import Refusal, Settings
 
@@ -67,18 +69,21 @@ class Scheduler:
             self.held -= size
 
     async def run(self, lane: Lane, job: Callable[..., Result], *arguments: object) -> Result:
-        """A job that has not begun is dropped if this is cancelled."""
+        """If this is cancelled, the job is dropped, or stops at its next checkpoint."""
         try:
-            if lane is AT_ONCE:
-                return job(*arguments)
-            return await asyncio.get_running_loop().run_in_executor(
-                self.threads[lane], job, *arguments
-            )
+            return job(*arguments) if lane is AT_ONCE else await self._in(lane, job, *arguments)
         except (MemoryError, RuntimeError) as error:
             if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
                 raise
             self.metrics.shortages.inc()
             raise _OutOfMemory(413, "This request does not fit in the device's memory.") from None
+
+    async def _in(self, lane: Lane, job: Callable[..., Result], *arguments: object) -> Result:
+        stop, loop = threading.Event(), asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(self.threads[lane], until, stop, job, *arguments)
+        finally:
+            stop.set()
 
     async def convert(self, size: int, job: Callable[..., Result], *arguments: object) -> Result:
         """Parse or encode `size` bytes: at once if that is quicker than waking a thread."""
@@ -88,7 +93,7 @@ class Scheduler:
     async def in_pieces(
         self, lane: Lane, job: Callable[[Piece], Sequence[np.ndarray]], pieces: Sequence[Piece]
     ) -> Sequence[np.ndarray]:
-        """Join the pieces' results. Long jobs thus take turns, and stop if their caller leaves."""
+        """Join the pieces' results. Long jobs thus take turns."""
         results = []
         for piece in pieces:
             try:

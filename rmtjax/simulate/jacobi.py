@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.simulate import _band
+from rmtjax.linalg.banded import bidiagonal_eigenvalues
 from rmtjax.simulate._checks import (
     draws_dtype,
     how_many,
@@ -75,7 +75,7 @@ class _Jacobi(Sampler):
         logs = [chi.draw_logs(source, 2 * index) for index, chi in enumerate(chis)]
         (cos, sin), (next_cos, next_sin) = _angle(*logs[:2]), _angle(*logs[2:])
         diagonal = cos * jnp.pad(next_sin[:, :-1], [(0, 0), (1, 0)], constant_values=1)
-        return jnp.clip(_band.by_tridiagonal(diagonal, sin * next_cos, self.top), 0, 1)
+        return jnp.clip(bidiagonal_eigenvalues(diagonal, sin * next_cos, self.top), 0, 1)
 
 
 def _angle(log_x: Array, log_y: Array) -> tuple[Array, Array]:

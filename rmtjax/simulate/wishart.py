@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.simulate import _band
+from rmtjax.linalg.banded import band_eigenvalues, bidiagonal_eigenvalues
 from rmtjax.simulate._checks import (
     as_spikes,
     draws_dtype,
@@ -86,12 +86,8 @@ class _Wishart(Sampler):
     members: int
 
     @property
-    def is_dense(self) -> bool:
-        return self.width > 1 and not _band.bisection_is_cheaper(self.rows, self.width, self.top)
-
-    @property
     def entries(self) -> int:
-        return max(1, self.members) * self.rows * (self.width + 1 + self.is_dense * self.rows)
+        return max(1, self.members) * self.rows * (self.width + 1)
 
     def __call__(self, source: Source, parameters: Any) -> Array:
         chis, spikes, scale, p = parameters
@@ -101,13 +97,12 @@ class _Wishart(Sampler):
             spikes, nan_if_bad = screened(spikes)
             roots = jnp.pad(jnp.sqrt(spikes), (0, self.rows + self.width), constant_values=1)
             if self.width == 1:
-                values = _band.by_tridiagonal(diagonal * roots[: self.rows], lowest, self.top)
+                values = bidiagonal_eigenvalues(diagonal * roots[: self.rows], lowest, self.top)
             else:
                 row = jnp.arange(self.rows)[:, None] + jnp.arange(self.width + 1)
                 parts = [diagonal[..., None], self._between(source, roots.dtype), lowest[..., None]]
                 columns = jnp.concatenate(parts, -1) * jnp.where(row < p, roots[row], 0)
-                solve = _band.by_dense_solver if self.is_dense else _band.by_bisection
-                values = solve(columns, self.top)
+                values = band_eigenvalues(columns, self.top)
             return jnp.maximum(values, 0) * (scale * nan_if_bad)
 
         return for_each_member(eigenvalues, spikes)

@@ -5,6 +5,8 @@ import jax
 import numpy as np
 import pytest
 
+import rmtjax as rj
+from rmtjax._stopping import Stopped, helpers
 from rmtjax.service.gate import Metrics
 from rmtjax.service.scheduler import Scheduler, lane_for
 from rmtjax.service.settings import Refusal, Settings
@@ -98,6 +100,34 @@ def test_long_jobs_hold_up_no_quick_one_and_stop_when_cancelled(scheduler):
 
     asyncio.run(scenario())
     assert len(slow.batches) <= 2
+
+
+@pytest.mark.parametrize("in_helpers", [False, True])
+def test_a_fit_stops_when_its_caller_leaves(scheduler, rng, in_helpers):
+    data, gate, ends = rng.standard_normal((200, 40)), Doubler(), []
+
+    def fit():
+        gate(np.ones(1))
+        try:
+            rj.fit_spikes(data)
+        except Stopped:
+            ends.append("stopped")
+
+    def share_out():
+        with helpers(1) as pool:
+            pool.submit(fit).result()
+
+    async def scenario():
+        job = asyncio.create_task(scheduler.run(LONG, share_out if in_helpers else fit))
+        await asyncio.to_thread(gate.began.wait, 60)
+        job.cancel()
+        await asyncio.wait([job])
+        gate.go.set()
+        assert (await scheduler.run(LONG, rj.fit_spikes, data)).rank == 0
+
+    asyncio.run(scenario())
+    scheduler.close()
+    assert ends == ["stopped"]
 
 
 def test_a_full_queue_refuses_only_its_own_kind(scheduler):

@@ -10,3 +10,4 @@ from rmtjax.linalg.cpu.solvers import host_gram_eigvalsh as host_gram_eigvalsh
 from rmtjax.linalg.cpu.solvers import suits_gram as suits_gram
 from rmtjax.linalg.cpu.solvers import suits_pairs as suits_pairs
 from rmtjax.linalg.cpu.solvers import tridiagonal_eigvalsh as tridiagonal_eigvalsh
+from rmtjax.linalg.cpu.solvers import tridiagonalize_band as tridiagonalize_band

@@ -19,6 +19,7 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, cores
+from rmtjax._stopping import checkpoint
 from rmtjax.linalg.cpu import native
 from rmtjax.linalg.routine import Member, call_kernel
 
@@ -52,6 +53,7 @@ class Plan(NamedTuple):
 
 def run_on_host(plan: Plan, stacks: Sequence[np.ndarray], batch_ndim: int) -> list[np.ndarray]:
     """The results for stacks that are row-major and of the kernel's dtype."""
+    checkpoint()
     batch = stacks[0].shape[:batch_ndim]
     results = [np.empty(batch + shape, dtype) for shape, dtype in plan.results]
     if not results[0].size:

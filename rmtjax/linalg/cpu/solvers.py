@@ -46,9 +46,18 @@ def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> S
     p, dtype = diagonal.shape[-1], diagonal.dtype
     whole, lanes = 5 * top > p, PANEL_REGISTERS * register_lanes(dtype)
     cycles = (40 * p if whole else 200 * top) * p / lanes
-    kernel, results = ("banded", dtype.name, whole), [((top,), dtype)]
+    kernel, results = ("tridiagonal", dtype.name, whole), [((top,), dtype)]
     plan = Plan(kernel, (p, PATIENCE, top), results, cycles, lanes, lanes, _steqr(dtype) * whole)
     return run_in_xla(plan, [diagonal, off_diagonal], diagonal.ndim - 1)
+
+
+def tridiagonalize_band(band: Array) -> Sequence[Array]:
+    """The diagonal, and the one beside it with a zero appended, in an XLA program."""
+    (p, height), dtype = band.shape[-2:], band.dtype
+    lanes, results = PANEL_REGISTERS * register_lanes(dtype), [((p,), real_dtype(dtype))] * 2
+    cycles = p * p * (30 + 20 * height) / lanes * (3 if dtype.kind == "c" else 1)
+    plan = Plan(("bulges", dtype.name), (p, height - 1), results, cycles, lanes, lanes)
+    return run_in_xla(plan, [band], band.ndim - 2)
 
 
 def suits_gram(shape: tuple[int, ...], dtype: np.dtype, of_rows: bool) -> bool:
@@ -97,9 +106,8 @@ def _dense_plan(
     count, p, lanes = math.prod(shape[:-2]), shape[-1], register_lanes(dtype)
     results: list[Member] = [((p,), real_dtype(dtype)), ((p, p), dtype)][: 1 + vectors]
     triangle = p * p // 2 * dtype.itemsize
-    if not paired and triangle > LARGE_BYTES * (
-        1 if count == 1 else 2
-    ):  # LAPACK has threads for a single matrix
+    large = LARGE_BYTES * (1 if count == 1 else 2)  # LAPACK has threads for a single matrix
+    if not paired and triangle > large:
         return _lapack_plan(p, dtype, vectors, results)
     cycles = (
         (p**3 / 2 + 50 * p**2) / lanes * (1 + vectors + paired) * (3 if dtype.kind == "c" else 1)
