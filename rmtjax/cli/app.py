@@ -1,10 +1,9 @@
 """The subcommands, and the one line that each failure becomes."""
 
-import _thread
+import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Annotated
@@ -15,6 +14,8 @@ from rmtjax.cli.demo import demo
 from rmtjax.cli.fit import fit
 from rmtjax.cli.serve import serve
 from rmtjax.cli.simulate import simulate
+from rmtjax.cli.terminal import restore_terminal
+from rmtjax.io.output import remove_drafts
 
 app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
 for subcommand in (demo, fit, simulate, serve):
@@ -34,26 +35,19 @@ def rmtjax(
         print(context.get_help(), end="")
 
 
-def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops an interrupt that lands in a garbage collection callback, and JAX has one."""
-
-    def soon() -> None:
-        time.sleep(0.01)
-        signal.raise_signal(signal.SIGTERM)
-
-    if lost.exc_type is KeyboardInterrupt:
-        _thread.start_new_thread(soon, ())  # `threading` takes locks that this thread may hold
-    else:
-        sys.__unraisablehook__(lost)
+def _leave_at_once(*_: object) -> None:
+    """An exception would not do: one raised inside a compiler or a garbage collection is lost."""
+    remove_drafts()
+    restore_terminal()
+    os._exit(130)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. The result is 1 for bad input, 2 for bad usage and 130 if interrupted."""
     if arguments is None and threading.current_thread() is threading.main_thread():
-        for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
-            if signal.getsignal(signal.Signals[name]) == signal.SIG_DFL:  # and not under nohup
-                signal.signal(signal.Signals[name], signal.default_int_handler)  # removes drafts
-        sys.unraisablehook = _interrupt_again
+        for number in (n for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
+                signal.signal(number, _leave_at_once)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         return typer.main.get_command(app).main(arguments, "rmtjax", standalone_mode=False) or 0

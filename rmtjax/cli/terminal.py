@@ -1,6 +1,7 @@
 """What the subcommands show: tables, and progress if a person is watching."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box, progress
@@ -34,3 +35,10 @@ def working(description: str, total: int | None = None) -> Iterator[Callable[[in
     ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda steps: bar.advance(task, steps)
+
+
+def restore_terminal() -> None:
+    """Erase the bar and show the cursor. A signal handler may call this: it takes no lock."""
+    with contextlib.suppress(OSError):  # the terminal has hung up
+        if os.isatty(2):
+            os.write(2, b"\r\x1b[2K\x1b[?25h")

@@ -14,6 +14,8 @@ import orjson
 # The encoder holds the interpreter's lock, so it gets this many numbers at a time.
 NUMBERS_AT_ONCE = 2**15
 
+_drafts: set[Path] = set()
+
 
 def to_json(value: Any) -> bytes:
     """Valid JSON: NaN and infinity are null, and complex arrays have `real` and `imag` parts."""
@@ -46,6 +48,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         return
     target = path.resolve()
     draft = target.with_name(f".rmtjax-{secrets.token_hex(8)}.part")
+    _drafts.add(draft)
     try:
         with draft.open("xb") as file:
             yield file
@@ -60,3 +63,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+        _drafts.remove(draft)
+
+
+def remove_drafts() -> None:
+    """For a process that is about to end without leaving its `replacing` blocks."""
+    for draft in list(_drafts):
+        with contextlib.suppress(OSError):
+            draft.unlink()

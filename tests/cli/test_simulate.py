@@ -94,22 +94,24 @@ def test_the_limit_law_follows_the_histogram(asked):
     assert np.abs(np.cumsum((heights - curve) * np.diff(edges))).max() < 0.05
 
 
-TERMINATED_WHILE_COLLECTING = """
-import gc, os, signal, sys
+SWALLOWED = """
+import os, signal, sys
 from rmtjax.cli import main
+from rmtjax.io.simulation import Simulation
 
-def terminate(phase, info):
-    if os.listdir() and not sent:
-        sent.append(True)
-        signal.raise_signal(signal.SIGTERM)
+def draw(self, piece):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except BaseException:
+        return 0
 
-sent = []
-gc.callbacks.append(terminate)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Simulation.draw = draw
 sys.exit(main())
 """
 
 
-def test_a_signal_that_lands_in_a_garbage_collection_still_stops_the_run(tmp_path):
-    line = [sys.executable, "-c", TERMINATED_WHILE_COLLECTING, *TALK.split(), "-o", "d.npy"]
-    run = subprocess.run([*line, "--draws", "5000000"], cwd=tmp_path, capture_output=True)
+def test_an_interrupt_stops_the_run_even_where_exceptions_are_lost(tmp_path):
+    line = [sys.executable, "-c", SWALLOWED, *TALK.split(), "-o", "d.npy"]
+    run = subprocess.run(line, cwd=tmp_path, capture_output=True)
     assert (run.returncode, run.stderr, os.listdir(tmp_path)) == (130, b"", [])
