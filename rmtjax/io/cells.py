@@ -23,7 +23,7 @@ DATE = re.compile(r"(?i)(.*[ _.-])?(dates?|datum|datetime|timestamp)([ _.-].*)?"
 PERIOD = re.compile(r"(?i)(t|time|day|week|month|quarter|year|period)( ?[(\[].*)?")
 WRITTEN_DATE = r"^\d{1,4}[-./ ](\d\d?|[A-Za-z]{3})[-./ ]\d"
 TOTAL = r"(?i)^((grand )?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max):?$"
-LEADING_COLUMNS = 3  # where the codes stand that a table is sorted by
+LEADING_COLUMNS = 3  # there, or last, stand the codes that a table is sorted by
 RISING_ROWS = 10  # so many whole numbers do not rise by chance
 
 
@@ -161,15 +161,18 @@ def _reason(cells: Cells, index: int) -> str | None:
     whole = numbers[0].is_integer() and np.isfinite(numbers).all() and not (numbers % 1).any()
     if index == 0 and not name and any(cells.names) and (whole or _never_fall(numbers)):
         return "row numbers"
-    return _reason_for_whole_numbers(numbers, name, index) if whole else None
+    outer = index < LEADING_COLUMNS or index == len(cells.names) - 1
+    return _reason_for_whole_numbers(numbers, name, index == 0, outer) if whole else None
 
 
 def _never_fall(numbers: np.ndarray) -> bool:
     return bool((numbers[1:] >= numbers[:-1]).all())
 
 
-def _reason_for_whole_numbers(numbers: np.ndarray, name: str, index: int) -> str | None:
-    steps, first = np.diff(numbers), index == 0
+def _reason_for_whole_numbers(
+    numbers: np.ndarray, name: str, first: bool, outer: bool
+) -> str | None:
+    steps = np.diff(numbers)
     if numbers.min() > 1900_00_00 and numbers.max() < 2100_00_00:
         month, day = numbers // 100 % 100, numbers % 100
         if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
@@ -179,7 +182,7 @@ def _reason_for_whole_numbers(numbers: np.ndarray, name: str, index: int) -> str
         return "row numbers"
     if COUNTER.fullmatch(name) or (first and long and (steps > 0).all()):
         return "identifiers"
-    if long and index < LEADING_COLUMNS and np.isin(steps, (0, 1)).all() and numbers[0] in (0, 1):
+    if long and outer and np.isin(steps, (0, 1)).all() and numbers[0] in (0, 1):
         sizes = np.bincount(np.int64(numbers - numbers[0]))
         if len(sizes) > 1 and sizes.max() <= 2 * sizes.min():
             return "group numbers"

@@ -12,7 +12,7 @@ from pyarrow import csv as arrow_csv
 
 from rmtjax.io import spelling
 from rmtjax.io.cells import Cells
-from rmtjax.io.layout import find_layout
+from rmtjax.io.layout import Layout, find_layout
 from rmtjax.io.table import BYTES_PER_CELL, ReadOptions, rows_named
 
 HEAD_ROWS = 200
@@ -21,6 +21,7 @@ SNIFFED_ROWS = 20
 SNIFFED_BYTES = 2**12
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 DELIMITERS = ",;\t| "
+PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
 def read_text(content: bytes, options: ReadOptions) -> Cells:
@@ -29,7 +30,7 @@ def read_text(content: bytes, options: ReadOptions) -> Cells:
     text = text.replace(b"\0", b"") if b"\0" in text else text  # fixed-width exports pad with it
     delimiter = _delimiter(_head(text, options), options)
     if delimiter == " ":  # columns aligned by any number of spaces
-        text = b"\n".join(map(_single_spaced, text.splitlines()))
+        text = _single_spaced(text)
     elif b'"' in text:
         text = text.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
     lines = _head(text, options)
@@ -43,7 +44,9 @@ def read_text(content: bytes, options: ReadOptions) -> Cells:
     body = pa.py_buffer(text)[len(above.encode()) :]
     count = text.count(b"\n" if b"\n" in text else b"\r") + 1
     options.check_room(count * len(layout.names) * BYTES_PER_CELL)
-    columns, odd = _split(body, len(layout.names), delimiter, layout.decimal)
+    first = head[layout.start][0]
+    numeric = [index for index, cell in enumerate(first) if PLAIN_NUMBER.fullmatch(cell)]
+    columns, odd = _split(body, layout, delimiter, b'"' in text, numeric)
     rows = layout.start + 1 + np.arange(len(columns) + len(odd))
     if count - 1 > rows[-1] and text.count(b'"') % 2:  # it has swallowed the lines below it
         raise ValueError(f"A quote is never closed, in row {rows[-1]} or above.")
@@ -66,8 +69,11 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
     return str(match).encode()
 
 
-def _single_spaced(line: bytes) -> bytes:
-    return b" ".join(line.split()) if b"  " in line or b"\t" in line else line.strip()
+def _single_spaced(text: bytes) -> bytes:
+    blank = np.frombuffer(text, np.uint8) <= ord(" ")
+    if b"\t" in text or blank[0] or text.endswith(b" ") or (blank[1:] & blank[:-1]).any():
+        return b"\n".join(b" ".join(line.split()) for line in text.splitlines())
+    return text
 
 
 def _head(text: bytes, options: ReadOptions) -> list[str]:
@@ -106,38 +112,47 @@ def _delimiter(head: list[str], options: ReadOptions) -> str:
 
 
 def _split(
-    body: pa.Buffer, width: int, delimiter: str, decimal: str | None, threads: bool = True
+    body: pa.Buffer, layout: Layout, delimiter: str, quoted: bool, numeric: list[int]
 ) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
-    """The columns, as numbers where every cell is plainly one, and the rows of another width."""
-    odd: list[arrow_csv.InvalidRow] = []
+    """The columns, as numbers where every cell is plainly one, and the rows of another width.
 
-    def set_aside(row: arrow_csv.InvalidRow) -> str:
-        odd.append(row)
-        return "skip"
+    The parser is quicker if it is told which columns seem `numeric`.
+    """
+    names = list(map(str, range(len(layout.names))))
 
-    columns = arrow_csv.read_csv(
-        body,
-        arrow_csv.ReadOptions(
-            column_names=list(map(str, range(width))),
-            use_threads=threads,
-            block_size=min(2**30, max(2**22, 2**11 * width)),
-        ),
-        arrow_csv.ParseOptions(
-            delimiter=delimiter,
-            ignore_empty_lines=False,
-            newlines_in_values=True,
-            invalid_row_handler=set_aside,
-        ),
-        arrow_csv.ConvertOptions(
-            null_values=spelling.MISSING,
-            true_values=[],
-            false_values=[],
-            decimal_point=decimal or ".",
-        ),
-    )
-    if odd and threads:  # with which the parser does not know those rows' numbers
-        return _split(body, width, delimiter, decimal, threads=False)
-    return columns, odd
+    def read(numeric: list[int], threads: bool) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
+        odd = []
+
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
+            odd.append(row)
+            return "skip"
+
+        block = min(2**30, max(2**22, 2**11 * len(names)))
+        columns = arrow_csv.read_csv(
+            body,
+            arrow_csv.ReadOptions(column_names=names, use_threads=threads, block_size=block),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter,
+                ignore_empty_lines=False,
+                newlines_in_values=quoted,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(map(str, numeric), pa.float64()),
+                null_values=spelling.MISSING,
+                true_values=[],
+                false_values=[],
+                decimal_point=layout.decimal or ".",
+            ),
+        )
+        return columns, odd
+
+    try:
+        columns, odd = read(numeric, threads=True)
+    except pa.ArrowInvalid:  # one of those columns holds a word
+        columns, odd = read(numeric := [], threads=True)
+    # With threads, the parser does not know the odd rows' numbers.
+    return read(numeric, threads=False) if odd else (columns, odd)
 
 
 def _remarks(

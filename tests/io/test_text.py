@@ -124,9 +124,11 @@ def test_columns_that_are_no_measurements_are_set_aside_and_named(name, cells, r
     assert table.report() == [f"Set aside as {reason}: {name}."]
 
 
-def test_the_codes_of_sorted_groups_are_set_aside():
-    rows = [f"{1 + number // 4},{row}" for number, row in enumerate(BODY.splitlines() * 3)]
-    assert read("\n".join(["stock," + HEADER, *rows])).set_aside == {"stock": "group numbers"}
+@pytest.mark.parametrize("line", ["{code},{row}", "{row},{row},{code}"])
+def test_the_codes_of_sorted_groups_are_set_aside(line):
+    rows = [line.format(code=1 + k // 4, row=row) for k, row in enumerate(BODY.splitlines() * 3)]
+    header = line.format(code="stock", row=HEADER)
+    assert read("\n".join([header, *rows])).set_aside == {"stock": "group numbers"}
 
 
 def test_a_title_is_not_taken_for_a_header_without_its_corner():
