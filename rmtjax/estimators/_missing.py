@@ -5,9 +5,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax.estimators._principal import centred, principal, shrunk, signal_in
-from rmtjax.estimators._stacks import held
+from rmtjax._arrays import Array, is_traced
+from rmtjax._either import centered, constant
+from rmtjax.estimators._principal import principal, shrunk, signal_in
+from rmtjax.estimators._stacks import Estimator, Outcome, each_member
 from rmtjax.inference._members import inverse, iterate, namespace, squared
 
 MOST_ROUNDS = 100
@@ -16,7 +17,23 @@ ALPHA = 0.01
 PATIENCE = 0.7  # each round admits eigenvalues this much smaller
 
 
-def completed(tables: Array, center: bool, *, white: bool = False) -> tuple[Array, Array]:
+def each_table(estimator: Estimator, tables: Array, *shared: Any, **static: Any) -> Any:
+    """`each_member`, with gaps filled first. `static` has `center`, and may have `white`."""
+    # Under `grad` outside `jit` the values show whether the filling need be compiled.
+    whole = is_traced(tables) and not is_traced(seen := constant(tables))
+    whole = whole and bool(np.isfinite(np.vdot(seen, seen)))
+    return each_member(_of_completed, tables, *shared, inner=estimator, whole=whole, **static)
+
+
+def _of_completed(
+    tables: Array, *shared: Any, inner: Estimator, whole: bool, white: bool = False, **rest: Any
+) -> Outcome:
+    tables, finite = (tables, True) if whole else _completed(tables, rest["center"], white)
+    result, sound, choices = inner(tables, *shared, **rest)
+    return Outcome(result, sound & finite, choices)
+
+
+def _completed(tables: Array, center: bool, white: bool) -> tuple[Array, Array]:
     """Tables with no NaN, and which members are sound. The others are given harmless numbers.
 
     A gap gets the value that the significant components predict. It lacks its noise, so the noise
@@ -41,7 +58,7 @@ def _filled(tables: Array, center: bool, white: bool) -> tuple[Array, Array]:
     seen |= ~sound[:, None, None]
     known = xp.where(sound[:, None, None], known, xp.eye(n, p, dtype=tables.dtype))
     share = seen.mean(1, keepdims=True, dtype=tables.real.dtype)
-    predicted = _predictions(held(known), seen, share, center, white)
+    predicted = _predictions(constant(known), seen, share, center, white)
     return xp.where(share < 1, _joined(known, seen, share, predicted), known), sound
 
 
@@ -58,7 +75,7 @@ def _predictions(known: Array, seen: Array, share: Array, center: bool, white: b
 
     def step(state: Any, fixed: Any) -> Any:
         (old, _, rounds), (standard, seen, share) = state, fixed
-        rows, shift = centred(_joined(standard, seen, share, old), center)
+        rows, shift = centered(_joined(standard, seen, share, old), center=center)
         squares, vectors = principal(rows)
         signal = signal_in(rows, squares, n - center, ALPHA)
         # Until a strong component is filled in, its gaps pass for weaker ones. So those wait.

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from rmtjax._arrays import Array, beta_of
+from rmtjax._either import constant
 from rmtjax.estimators._principal import Signal
-from rmtjax.estimators._stacks import held
 from rmtjax.inference._members import inverse, namespace, select, squared, where_needed
 from rmtjax.inference.fit import fit_spikes
 from rmtjax.inference.noise.checks import normal_score
@@ -26,7 +27,7 @@ class Whitening(NamedTuple):
 
 def no_whitening(rows: Array, signal: Signal) -> Whitening:
     scale = namespace(rows).ones_like(rows[:, 0].real)
-    return Whitening(signal.rank < 0, scale, signal.rank, held(signal.noise_variance))
+    return Whitening(signal.rank < 0, scale, signal.rank, constant(signal.noise_variance))
 
 
 def whitening(rows: Array, signal: Signal, center: bool, alpha: float) -> Whitening:
@@ -35,7 +36,11 @@ def whitening(rows: Array, signal: Signal, center: bool, alpha: float) -> Whiten
     So its word is taken only on a sign that such a component does not give: many columns that are
     quieter than the noise, or components that whitening removes.
     """
-    xp, (rows, signal), dof = namespace(rows), held((rows, signal)), rows.shape[1] - center
+    xp, (rows, signal), dof = (
+        namespace(rows),
+        jax.tree.map(constant, (rows, signal)),
+        rows.shape[1] - center,
+    )
     ratios = squared(rows).sum(1) / dof * inverse(signal.noise_variance)[:, None]
     scores = normal_score(ratios, xp.full_like(ratios, beta_of(rows) * dof))
     count = (ratios > 0).sum(1)

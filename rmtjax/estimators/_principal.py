@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, beta_of
-from rmtjax.estimators._stacks import held
+from rmtjax._either import constant
 from rmtjax.inference._members import epsilon, first, inverse, matmul, namespace, resized
 from rmtjax.inference.rank import count_components, sequential_pvalues, tail_sums
 from rmtjax.inference.spiked_model import Evidence
@@ -21,23 +21,6 @@ class Signal(NamedTuple):
     rank: Array
     noise_variance: Array
     shares: Array  # of each singular value, the part to keep
-
-
-def centred(tables: Array, center: bool, shares: Array = None) -> tuple[Array, Array]:
-    """The tables less their means, which are weighted by `shares`; constants become exact zeros."""
-    xp, n = namespace(tables), tables.shape[1]
-    if not center:
-        return tables, xp.zeros_like(tables[:, :1])
-    shares = xp.full(n, 1 / n, tables.real.dtype) if shares is None else shares
-    origin = tables[:, shares.argmax()][:, None]
-    if xp is np:  # one pass will do, unless some column may be nearly constant
-        mean = (shares @ tables)[:, None]
-        if (abs(mean - origin) >= 1e-6 * abs(origin)).all():
-            return tables - mean, mean
-    rows = tables - origin
-    mean = matmul(shares, rows)[:, None]
-    rows -= mean
-    return rows, origin + mean
 
 
 def decomposed(matrices: Array) -> tuple[Array, Array]:
@@ -82,20 +65,18 @@ def varying_columns(rows: Array) -> Array:
     return seen.sum(1).astype(rows.real.dtype)
 
 
-def signal_in(
-    rows: Array, squares: Array, dof: int, alpha: float, rank: int | None = None
-) -> Signal:
+def signal_in(rows: Array, squares: Array, dof: int, alpha: float, rank: Array = None) -> Signal:
     """The fit's rank and noise level from squared singular values, and the optimal shrinker.
 
     With x an eigenvalue over the noise and a, b the edges of the Marchenko-Pastur law, the share
     sqrt((x - a) (x - b)) / x minimises the squared error (Gavish and Donoho 2017).
     """
     xp, size = namespace(squares), squares.shape[1]
-    unit = xp.where(squares[:, :1] > 0, held(squares[:, :1]), 1)
+    unit = xp.where(squares[:, :1] > 0, constant(squares[:, :1]), 1)
     values, p, beta = squares / unit, xp.maximum(varying_columns(rows), 1), beta_of(rows)
     dofs = xp.full_like(p, dof)
     if rank is None:
-        ranks = _significant(held(values), dofs, p, beta, alpha)
+        ranks = _significant(constant(values), dofs, p, beta, alpha)
     else:
         ranks = xp.minimum(rank, xp.minimum(dofs, p) - 1).astype(np.int32)
     width = size if xp is not np else int(ranks.max(initial=0))

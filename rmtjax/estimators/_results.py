@@ -1,16 +1,14 @@
-"""What estimators return, and what they say when they cannot."""
+"""What estimators return."""
 
 import dataclasses
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
-from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced, working_dtype
-from rmtjax.inference._members import may, namespace
+from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced
+from rmtjax.estimators._checks import as_dense, raise_for_table
 from rmtjax.inference.result import Labels, _matched, is_frame
-from rmtjax.linalg.blocks import as_table
 
 Result = TypeVar("Result")
 
@@ -30,28 +28,13 @@ class Fitted:
     )
 
     def _centred(self, X: ArrayLike) -> Array:
-        table = as_table(_matched(X, self.labels.columns) if self.labels and is_frame(X) else X)
-        table, mean = as_floats(
-            X=table.toarray() if sparse.issparse(table) else table, mean=self.mean
-        )
+        X = _matched(X, self.labels.columns) if self.labels and is_frame(X) else X
+        table, mean = as_floats(X=as_dense(X), mean=self.mean)
         if table.shape[-1] != mean.shape[-1]:
             raise ValueError(f"X has {table.shape[-1]} columns, and the fit had {mean.shape[-1]}.")
         if is_alone(table, table) and np.isinf(table).any():
             raise_for_table(table)
         return table - mean[..., None, :]
-
-
-def spoiled(result: Any, sound: Array) -> Any:
-    """NaN for the members that are not `sound`, or -1 where the numbers are whole."""
-    if not may(~sound):
-        return result
-    xp = namespace(sound)
-
-    def spoil(array: Array) -> Array:
-        kept = sound.reshape(-1, *[1] * (array.ndim - 1))
-        return xp.where(kept, array, -1 if array.dtype.kind == "i" else xp.nan)
-
-    return jax.tree.map(spoil, result)
 
 
 def is_alone(table: Array, result: Any) -> bool:
@@ -78,17 +61,3 @@ def finished(X: ArrayLike, table: Array, result: Any, **axes: int) -> Any:
         if hasattr(result, "_replace")
         else dataclasses.replace(result, **cut)
     )
-
-
-def raise_for_table(table: Array) -> None:
-    """Say why one table gave no estimate."""
-    table = np.asarray(table)
-    for row, column in np.argwhere(np.isinf(table))[:1]:
-        raise ValueError(
-            f"X[{row}, {column}] is {table[row, column]}: entries must be finite or NaN."
-        )
-    for column in np.flatnonzero(np.isnan(table).all(0))[:1]:
-        raise ValueError(f"Column {column} of X has no values. Drop it.")
-    if np.nanmax(abs(table.astype(complex))) > np.finfo(working_dtype(table)).max ** 0.45:
-        raise ValueError("The squares of X overflow its dtype. Rescale it.")
-    raise ValueError("X does not vary: every column is constant, or too few rows have weight.")

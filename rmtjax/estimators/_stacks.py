@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, cores, is_jax, working_dtype
+from rmtjax._arrays import Array, cores, is_traced, working_dtype
 from rmtjax._cache import compiled
-from rmtjax.inference import options
-from rmtjax.inference._members import with_batch
+from rmtjax._either import constant
+from rmtjax._stopping import helpers
+from rmtjax.inference._members import flattened, may, namespace, with_batch
 from rmtjax.inference.placement import on_host_or_staged
-from rmtjax.linalg.blocks import as_table
-from rmtjax.linalg.moments import degrees_of_freedom
 
 # Small enough for the cache, and large enough to hide Python.
 PIECE_ENTRIES = 2**19
@@ -23,38 +20,70 @@ PIECE_ENTRIES = 2**19
 MOST_ENTRIES_FOR_THREADS = 2**15
 
 
-def as_data(X: ArrayLike, center: bool = True) -> Array:
-    """Dense tables. A single one that no estimator could use raises."""
-    table = as_table(X)
-    table = table.toarray() if sparse.issparse(table) else table
-    degrees_of_freedom(table, center)
-    return table
+class Outcome(NamedTuple):
+    """What an estimator returns. Every array has the members on its first axis."""
+
+    result: Any
+    sound: Array
+    choices: Any = None  # what it decided, such as ranks: whatever has no derivative
 
 
-def each_member(estimator: Callable[..., Any], stack: Array, *shared: Any, **static: Any) -> Any:
-    """`estimator(members, *shared, **static)`, with the batch axes made one and then restored."""
+Estimator = Callable[..., Outcome]
+
+
+def each_member(
+    estimator: Estimator, stack: Array, *shared: Any, chooses: bool = False, **static: Any
+) -> Any:
+    """The result of `estimator(members, *shared, **static)`, with NaN for unsound members.
+
+    An estimator that `chooses` takes `choices` too, if they are already made. Under `grad` outside
+    `jit` the data have values, so NumPy makes the choices and only the smooth part is compiled.
+    """
+    static["estimator"] = estimator
     if type(stack) is np.ndarray and not shared:  # the usual case, spared the search for JAX arrays
-        return _in_pieces(stack, shared, estimator=estimator, **static)
-    return on_host_or_staged(_in_pieces, _staged, stack, shared, estimator=estimator, **static)
+        return _in_pieces(stack, shared, None, **static)[0]
+    choices, values = None, jax.tree.map(constant, (stack, shared))
+    if chooses and is_traced(stack, shared) and not is_traced(values):
+        choices = on_host_or_staged(_in_pieces, _staged, *values, None, keep=True, **static)[1]
+    return on_host_or_staged(_in_pieces, _staged, stack, shared, choices, **static)[0]
 
 
-def _flat(stack: Array) -> Array:
-    return stack.reshape(math.prod(stack.shape[:-2]), *stack.shape[-2:])
+def _solve(
+    members: Array,
+    shared: Any,
+    choices: Any,
+    *,
+    estimator: Estimator,
+    keep: bool = False,
+    **static: Any,
+) -> tuple[Any, Any]:
+    made = {} if choices is None else {"choices": choices}
+    result, sound, choices = estimator(members, *shared, **made, **static)
+    if may(~sound):
+        result = jax.tree.map(lambda array: _spoiled(array, sound), result)
+    return result, choices if keep else None
+
+
+def _spoiled(array: Array, sound: Array) -> Array:
+    kept = sound.reshape(-1, *[1] * (array.ndim - 1))
+    return namespace(sound).where(kept, array, -1 if array.dtype.kind == "i" else np.nan)
 
 
 @compiled
-def _staged(stack: Array, shared: Any, *, estimator: Callable[..., Any], **static: Any) -> Any:
-    members = _flat(jax.numpy.asarray(stack, working_dtype(stack, *jax.tree.leaves(shared))))
-    return with_batch(estimator(members, *shared, **static), stack.shape[:-2])
+def _staged(stack: Array, shared: Any, choices: Any, **options: Any) -> Any:
+    batch, dtype = stack.shape[:-2], working_dtype(stack, *jax.tree.leaves(shared))
+    members, choices = flattened((jax.numpy.asarray(stack, dtype), choices), batch)
+    return with_batch(_solve(members, shared, choices, **options), batch)
 
 
-def _in_pieces(stack: Array, shared: Any, *, estimator: Callable[..., Any], **static: Any) -> Any:
-    members, entries = _flat(stack), math.prod(stack.shape[-2:])
+def _in_pieces(stack: Array, shared: Any, _: None, **options: Any) -> Any:
+    batch, shape = stack.shape[:-2], stack.shape[-2:]
+    members, entries = stack.reshape(math.prod(batch), *shape), math.prod(shape)
     step = max(1, PIECE_ENTRIES // entries)
 
     def solve(piece: Array) -> Any:
         with np.errstate(all="ignore"):  # a bad member is NaN, and is reported as such
-            return estimator(np.asarray(piece, working_dtype(piece)), *shared, **static)
+            return _solve(np.asarray(piece, working_dtype(piece)), shared, None, **options)
 
     def fill(start: int) -> None:
         part = solve(members[start : start + step])
@@ -62,26 +91,9 @@ def _in_pieces(stack: Array, shared: Any, *, estimator: Callable[..., Any], **st
             array[start : start + step] = values
 
     if 0 < len(members) <= step:
-        return with_batch(solve(members), stack.shape[:-2])
-    example = solve(members[:1] if len(members) else np.ones((1, *stack.shape[-2:]), stack.dtype))
+        return with_batch(solve(members), batch)
+    example = solve(members[:1] if len(members) else np.ones((1, *shape), stack.dtype))
     whole = jax.tree.map(lambda a: np.empty((len(members), *a.shape[1:]), a.dtype), example)
-    with ThreadPoolExecutor(cores() if entries <= MOST_ENTRIES_FOR_THREADS else 1) as pool:
+    with helpers(cores() if entries <= MOST_ENTRIES_FOR_THREADS else 1) as pool:
         list(pool.map(fill, range(0, len(members), step)))
-    return with_batch(whole, stack.shape[:-2])
-
-
-def held(tree: Any) -> Any:
-    """With no derivative."""
-    return jax.lax.stop_gradient(tree) if is_jax(tree) else tree
-
-
-def checked_choices(
-    shape: tuple[int, ...], center: bool, rank: Any, max_rank: Any, alpha: Any
-) -> tuple[int | None, int]:
-    """`rank`, and the length of the per-component arrays, by the rules of `fit_spikes`."""
-    n, p = shape[-2:]
-    choices = {"rank": rank, "max_rank": max_rank, "alpha": alpha, "center": center}
-    fixed = {"noise": "white", "method": "inversion", "optimizer": None}
-    nothing = options.Given(None, None, None, None)
-    plan = options.plan((min(n - center, p), min(n, p)), nothing, 1, **choices, **fixed)
-    return plan.rank, plan.size
+    return with_batch(whole, batch)

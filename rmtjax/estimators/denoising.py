@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.estimators._missing import completed
-from rmtjax.estimators._principal import centred, principal, shrunk, signal_in
-from rmtjax.estimators._results import finished, spoiled
-from rmtjax.estimators._stacks import as_data, checked_choices, each_member
+from rmtjax._either import centered
+from rmtjax.estimators._checks import as_data, checked_sizes
+from rmtjax.estimators._missing import each_table
+from rmtjax.estimators._principal import principal, shrunk, signal_in
+from rmtjax.estimators._results import finished
+from rmtjax.estimators._stacks import Outcome
 
 
 class Denoised(NamedTuple):
@@ -39,16 +41,19 @@ def denoise(
     2 1.0 0.1
     """
     table = as_data(X, center)
-    rank, _ = checked_choices(table.shape, center, rank, None, alpha)
-    result = each_member(_denoise, table, rank=rank, alpha=float(alpha), center=bool(center))
-    return finished(X, table, result)
+    rank, _ = checked_sizes(table.shape, center, rank, None, alpha)
+    options = {"rank": rank, "alpha": float(alpha), "center": bool(center)}
+    return finished(X, table, each_table(_denoise, table, chooses=True, white=True, **options))
 
 
-def _denoise(tables: Array, *, rank: int | None, alpha: float, center: bool) -> Denoised:
-    tables, sound = completed(tables, center, white=True)
-    rows, mean = centred(tables, center)
+def _denoise(
+    tables: Array, *, rank: int | None, alpha: float, center: bool, choices: Array = None
+) -> Outcome:
+    rows, mean = centered(tables, center=center)
     squares, vectors = principal(rows)
-    signal = signal_in(rows, squares, tables.shape[1] - center, alpha, rank)
+    signal = signal_in(
+        rows, squares, tables.shape[1] - center, alpha, rank if choices is None else choices
+    )
     fitted = shrunk(rows, vectors, signal)
     fitted += mean
-    return spoiled(Denoised(fitted, signal.rank, signal.noise_variance), sound)
+    return Outcome(Denoised(fitted, *signal[:2]), squares[:, 0] >= 0, signal.rank)

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_traced
-from rmtjax.estimators._missing import completed
-from rmtjax.estimators._principal import centred, decomposed
-from rmtjax.estimators._results import Fitted, finished, is_alone, result_type, spoiled
-from rmtjax.estimators._stacks import as_data, checked_choices, each_member, held
+from rmtjax._either import centered, constant
+from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
+from rmtjax.estimators._missing import each_table
+from rmtjax.estimators._principal import decomposed
+from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
+from rmtjax.estimators._stacks import Outcome
 from rmtjax.inference._members import epsilon, first, matmul, namespace, resized, squared
 from rmtjax.inference.hypotheses._design import as_codes, split_by_group
 from rmtjax.inference.hypotheses._roy import roy_log_pvalue
@@ -50,7 +52,7 @@ class Discriminants(Fitted):
             matmul(scores, centres.conj().mT).real - squared(centres).sum(-1)[..., None, :] / 2
         )
         logs = beta_of(scores) * closeness + xp.log(self.priors)[..., None, :]
-        logs = logs - held(logs.max(-1, keepdims=True))
+        logs = logs - constant(logs.max(-1, keepdims=True))
         return logs - xp.log(xp.exp(logs).sum(-1, keepdims=True))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -89,10 +91,13 @@ def discriminant_analysis(
     most = min(count - 1, p)
     if count < 2 or (isinstance(rank, int | np.integer) and rank > most):
         raise ValueError(f"{count} group(s) and {p} column(s) allow at most {most} direction(s).")
-    rank, size = checked_choices((most + 1, most + 1), False, rank, None, alpha)
-    choices = {"groups": count, "size": size, "alpha": float(alpha) if rank is None else None}
-    result = each_member(_discriminate, table, codes.astype(np.int32), **choices)
-    if is_alone(table, result) and result.rank < 0 and np.isfinite(table).all():
+    rank, size = checked_sizes((most + 1, most + 1), False, rank, None, alpha)
+    options = {"groups": count, "size": size, "alpha": float(alpha) if rank is None else None}
+    result = each_table(
+        _discriminate, table, codes.astype(np.int32), chooses=True, center=True, **options
+    )
+    if is_alone(table, result) and result.rank < 0:
+        raise_for_entries(table)
         raise ValueError(
             f"The covariance within groups is singular ({n} rows, {count} groups, {p} columns). "
             "Drop columns that are constant within groups or, with too few rows, give "
@@ -104,23 +109,33 @@ def discriminant_analysis(
 
 
 def _discriminate(
-    tables: Array, codes: Array, *, groups: int, size: int, alpha: float | None
-) -> Discriminants:
-    tables, sound = completed(tables, True)
-    xp, (_, n, columns), (rows, mean) = namespace(tables), tables.shape, centred(tables, True)
+    tables: Array,
+    codes: Array,
+    *,
+    center: bool,
+    groups: int,
+    size: int,
+    alpha: float | None,
+    choices: Array = None,
+) -> Outcome:
+    xp, (_, n, columns), (rows, mean) = (
+        namespace(tables),
+        tables.shape,
+        centered(tables, center=center),
+    )
     scale, eps, most = screened(tables)[1], epsilon(rows), min(groups - 1, columns)
     between, within, counts = split_by_group(rows / scale, codes, groups)
     span = basis(xp.concatenate([between, within], 1), rounding_of(n, eps))
     block = span.vectors[:, :groups]
     cosines, left = (part[..., :most] for part in decomposed(matmul(block, block.conj().mT)))
-    sound &= (span.rank > 0) & (span.rank <= n - groups) & (cosines[:, 0] < 1 - 16 * eps)
+    sound = (span.rank > 0) & (span.rank <= n - groups) & (cosines[:, 0] < 1 - 16 * eps)
     cosines = xp.where(sound[:, None], xp.maximum(cosines, 0), 0)
-    roots, rank = cosines / (1 - cosines), xp.full(len(rows), size)
-    if alpha is not None and n > groups:
+    roots, rank = cosines / (1 - cosines), xp.full(len(rows), size) if choices is None else choices
+    if alpha is not None and choices is None and n > groups:
         law = RoyRoot.of(min(columns, n - groups), groups - 1, n - groups, beta_of(rows))
         j, zero = xp.arange(most), xp.zeros(roots.shape, int)
         sizes = span.rank[:, None] - j, groups - 1 - j + zero, n - groups + zero
-        log_pvalues = xp.nan_to_num(roy_log_pvalue(law, held(roots), *sizes))
+        log_pvalues = xp.nan_to_num(roy_log_pvalue(law, constant(roots), *sizes))
         rank = (running_maximum(log_pvalues) < math.log(alpha)).sum(1)
     kept = (first(rank, most) & (cosines > 0))[:, None]
     spread = xp.where(kept, (cosines * (1 - cosines))[:, None] / max(n - groups, 1), 1) ** 0.5
@@ -129,4 +144,4 @@ def _discriminate(
     counts = counts.astype(roots.dtype)
     centres = matmul(between * scale / counts[..., None] ** 0.5, directions)
     parts = mean[:, 0], rank.astype(np.int32), directions.mT, roots, centres, counts / n
-    return spoiled(Discriminants(*parts), sound)
+    return Outcome(Discriminants(*parts), sound, rank)

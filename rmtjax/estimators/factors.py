@@ -3,10 +3,11 @@
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.estimators._missing import completed
-from rmtjax.estimators._principal import centred
-from rmtjax.estimators._results import Fitted, finished, result_type, spoiled
-from rmtjax.estimators._stacks import as_data, checked_choices, each_member, held
+from rmtjax._either import centered, constant
+from rmtjax.estimators._checks import as_data, checked_sizes
+from rmtjax.estimators._missing import each_table
+from rmtjax.estimators._results import Fitted, finished, result_type
+from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._uniqueness import count_factors, most_likely, profile
 from rmtjax.inference._members import (
     inverse,
@@ -64,29 +65,32 @@ def factor_analysis(
     (array([[1., 1., 1., 1., 1., 1.]]), array([1., 1., 1., 1., 4., 4.]))
     """
     table = as_data(X, center)
-    rank, size = checked_choices(table.shape, center, rank, max_rank, alpha)
-    choices = {"size": size, "alpha": float(alpha) if rank is None else None}
-    result = each_member(_factor_analysis, table, center=bool(center), **choices)
+    rank, size = checked_sizes(table.shape, center, rank, max_rank, alpha)
+    options = {"size": size, "alpha": float(alpha) if rank is None else None}
+    result = each_table(_factor_analysis, table, chooses=True, center=bool(center), **options)
     return finished(X, table, result, components=0)
 
 
-def _factor_analysis(tables: Array, *, center: bool, size: int, alpha: float | None) -> Factors:
-    tables, sound = completed(tables, center)
-    xp, dof, (rows, mean) = namespace(tables), tables.shape[1] - center, centred(tables, center)
+def _factor_analysis(
+    tables: Array, *, center: bool, size: int, alpha: float | None, choices: Array = None
+) -> Outcome:
+    xp, dof, (rows, mean) = (
+        namespace(tables),
+        tables.shape[1] - center,
+        centered(tables, center=center),
+    )
     squares = squared(rows).sum(1)
     lengths = xp.where(squares > 0, squares, 1) ** 0.5
     rows = rows / lengths[:, None]
-    rank = xp.full(len(rows), size, np.int32)
-    if alpha is not None:
-        rank = count_factors(held(rows), dof, size, alpha)
-    sound &= squares.any(1)
+    rank = xp.full(len(rows), size, np.int32) if choices is None else choices
+    if alpha is not None and choices is None:
+        rank = count_factors(constant(rows), dof, size, alpha)
     width = int(rank.max(initial=0)) if xp is np else size
     logs, converged = most_likely(rows, rank, width)
     loadings = profile(logs, rows, rank, width).loadings
     scale = lengths * xp.exp(logs / 2) * (squares > 0) * dof**-0.5
-    loadings, used = loadings * scale[..., None], (held(loadings) != 0).any(1, keepdims=True)
+    loadings, used = loadings * scale[..., None], (constant(loadings) != 0).any(1, keepdims=True)
     loadings = used * with_largest_entry_positive(xp.where(used, loadings, 1))
     components = resized(loadings.mT, size, 1)
-    return spoiled(
-        Factors(mean[:, 0], rank, components, scale**2, converged.astype(np.int32)), sound
-    )
+    result = Factors(mean[:, 0], rank, components, scale**2, converged.astype(np.int32))
+    return Outcome(result, squares.any(1), rank)

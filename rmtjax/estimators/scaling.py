@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_numbers, is_jax
+from rmtjax._either import constant
+from rmtjax.estimators._checks import checked_sizes
 from rmtjax.estimators._principal import decomposed
-from rmtjax.estimators._results import finished, is_alone, spoiled
-from rmtjax.estimators._stacks import checked_choices, each_member, held
+from rmtjax.estimators._results import finished, is_alone
+from rmtjax.estimators._stacks import Outcome, each_member
 from rmtjax.inference._members import first, namespace, resized
 from rmtjax.inference.fit import estimate_rank
 from rmtjax.laws.tracy_widom import TracyWidom
@@ -56,8 +58,9 @@ def mds(
     n = matrix.shape[-1]
     if n < 2 or np.iscomplexobj(matrix):
         raise ValueError("distances must be real, and between two points or more.")
-    rank, size = checked_choices((n, n), False, rank, max_rank, alpha)
-    result = each_member(_embed, matrix, size=size, alpha=float(alpha) if rank is None else None)
+    rank, size = checked_sizes((n, n), False, rank, max_rank, alpha)
+    options = {"size": size, "alpha": float(alpha) if rank is None else None}
+    result = each_member(_embed, matrix, chooses=True, **options)
     if is_alone(matrix, result) and result.rank < 0:
         raise_if_unsound(matrix.astype(float), "distances")
         raise ValueError(
@@ -67,9 +70,9 @@ def mds(
     return finished(distances, matrix, result, coordinates=1)
 
 
-def _embed(distances: Array, *, size: int, alpha: float | None) -> Embedding:
+def _embed(distances: Array, *, size: int, alpha: float | None, choices: Array = None) -> Outcome:
     xp, n = namespace(distances), distances.shape[1]
-    unit = held(distances.max((1, 2), keepdims=True))
+    unit = constant(distances.max((1, 2), keepdims=True))
     faults = abs(distances - distances.mT) + abs(distances) * xp.eye(n, dtype=distances.dtype)
     sound = ((distances >= 0) & (faults <= ASYMMETRY_LIMIT * unit)).all((1, 2))
     sound &= xp.isfinite(n * unit[:, 0, 0] ** 2)
@@ -78,13 +81,15 @@ def _embed(distances: Array, *, size: int, alpha: float | None) -> Embedding:
     squares = squares - squares.mean(1, keepdims=True)
     squares = squares - squares.mean(2, keepdims=True)
     values, vectors = decomposed(-(squares + squares.mT) / 4)
-    rank = xp.full(len(values), size) if alpha is None else _dimension(held(values), alpha)
+    rank = xp.full(len(values), size) if choices is None else choices
+    if alpha is not None and choices is None:
+        rank = _dimension(constant(values), alpha)
     rank = xp.minimum(rank, size).astype(np.int32)
     kept = first(rank, size) & (resized(values, size) > 0)
     lengths = kept * xp.where(kept, resized(values, size), 1) ** 0.5
     axes = with_largest_entry_positive(vectors)
     coordinates = resized(axes, size) * lengths[:, None] * unit
-    return spoiled(Embedding(rank, coordinates, values * unit[:, 0] ** 2), sound)
+    return Outcome(Embedding(rank, coordinates, values * unit[:, 0] ** 2), sound, rank)
 
 
 def _dimension(values: Array, alpha: float) -> Array:

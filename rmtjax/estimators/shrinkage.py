@@ -4,13 +4,14 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of
+from rmtjax._either import centered
+from rmtjax.estimators._checks import as_data, raise_for_table
 from rmtjax.estimators._leverage import Rows, in_even_groups, measured_sample, unevenness
-from rmtjax.estimators._missing import completed
+from rmtjax.estimators._missing import each_table
 from rmtjax.estimators._oracle import best_eigenvalues
-from rmtjax.estimators._principal import centred, decomposed, principal
-from rmtjax.estimators._results import raise_for_table, spoiled
+from rmtjax.estimators._principal import decomposed, principal
 from rmtjax.estimators._sample import Sample, gaussian_sample, lone
-from rmtjax.estimators._stacks import as_data, each_member
+from rmtjax.estimators._stacks import Outcome, each_member
 from rmtjax.inference import options
 from rmtjax.inference._members import dot, matmul, namespace, take
 from rmtjax.linalg import Spectrum
@@ -50,7 +51,7 @@ def shrink_covariance(
         X = as_data(X, center)
         weights = options.given("white", None, weights, *X.shape[-2:]).weights
         estimator, shared = (_of_rows, ()) if weights is None else (_of_weighted_rows, (weights,))
-        result = each_member(estimator, X, *shared, center=bool(center), precision=precision)
+        result = each_table(estimator, X, *shared, center=bool(center), precision=precision)
     else:
         X, dof = as_square(X, "With dof, X"), options.given("white", dof, weights, None, None).dof
         result = each_member(_of_covariances, X, dof, precision=precision)
@@ -62,7 +63,7 @@ def shrink_covariance(
     return result
 
 
-def _of_covariances(matrices: Array, dof: Array, *, precision: bool) -> Array:
+def _of_covariances(matrices: Array, dof: Array, *, precision: bool) -> Outcome:
     xp, p = namespace(matrices), matrices.shape[1]
     values, vectors = decomposed(matrices)
     size = ROUNDING_LIMIT * values[:, :1]
@@ -70,12 +71,11 @@ def _of_covariances(matrices: Array, dof: Array, *, precision: bool) -> Array:
     sound = (values >= -size).all(1) & (allowed | (values <= size)).all(1) & (values[:, 0] > 0)
     values, dof = lone(xp.maximum(values, 0) * allowed), xp.asarray(dof, values.dtype)
     sample, unit = gaussian_sample(values, dof, p, beta_of(matrices))
-    return spoiled(_rebuilt(vectors, unit, *best_eigenvalues(sample, precision)), sound)
+    return Outcome(_rebuilt(vectors, unit, *best_eigenvalues(sample, precision)), sound)
 
 
-def _of_rows(tables: Array, *, center: bool, precision: bool) -> Array:
-    tables, sound = completed(tables, center)
-    xp, (_, n, p), rows = namespace(tables), tables.shape, centred(tables, center)[0]
+def _of_rows(tables: Array, *, center: bool, precision: bool) -> Outcome:
+    xp, (_, n, p), rows = namespace(tables), tables.shape, centered(tables, center=center)[0]
     (squares, vectors), dof = principal(rows), n - center
     sample, unit = gaussian_sample(lone(squares), dof, p, beta_of(rows))
     seen = Rows.of(lone(rows), lone(vectors), sample.values, unit)
@@ -94,23 +94,22 @@ def _of_rows(tables: Array, *, center: bool, precision: bool) -> Array:
         best, null = best_eigenvalues(sample, precision)
         if (uneven := np.flatnonzero(trust > 0)).size:
             best[uneven], null[uneven] = best_eigenvalues(measured(uneven), precision)
-    return spoiled(_rebuilt(vectors, unit / dof, best, null), sound & (squares[:, 0] > 0))
+    return Outcome(_rebuilt(vectors, unit / dof, best, null), squares[:, 0] > 0)
 
 
-def _of_weighted_rows(tables: Array, weights: Array, *, center: bool, precision: bool) -> Array:
-    tables, sound = completed(tables, center)
+def _of_weighted_rows(tables: Array, weights: Array, *, center: bool, precision: bool) -> Outcome:
     xp = namespace(tables)
     shares = xp.asarray(weights, tables.real.dtype)
-    sound, shares = sound & (shares >= 0).all(), shares / shares.sum()
+    sound, shares = (shares >= 0).all(), shares / shares.sum()
     freedom = (shares > 0) * (1 - center * shares)
     roots = (shares > 0) * xp.where(shares > 0, shares / dot(shares, freedom), 1) ** 0.5
-    rows = centred(tables, center, shares)[0] * roots[:, None]
+    rows = centered(tables, shares, center=center)[0] * roots[:, None]
     values, vectors = principal(rows)
     sample, unit = gaussian_sample(lone(values), freedom.sum(), rows.shape[2], beta_of(rows))
     seen, dof = Rows.of(lone(rows), lone(vectors), sample.values, unit), 1 / dot(shares, shares)
     sample = measured_sample(sample, seen, freedom, dof - center, xp.ones_like(unit))
     result = _rebuilt(vectors, unit, *best_eigenvalues(sample, precision))
-    return spoiled(result, sound & (values[:, 0] > 0))
+    return Outcome(result, sound & (values[:, 0] > 0))
 
 
 def _rebuilt(vectors: Array, unit: Array, best: Array, null: Array) -> Array:

@@ -1,31 +1,33 @@
 """Principal components that use few coordinates, with thresholds chosen from the data."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, beta_of, is_traced
-from rmtjax.estimators._missing import completed
-from rmtjax.estimators._noise import no_whitening, whitening
+from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
+from rmtjax._either import centered
+from rmtjax.estimators._checks import as_data, checked_sizes
+from rmtjax.estimators._deflation import Tests, deflate
+from rmtjax.estimators._missing import each_table
+from rmtjax.estimators._noise import Whitening, no_whitening, whitening
 from rmtjax.estimators._principal import (
-    centred,
-    over_columns,
     principal,
-    shorter_gram,
     signal_in,
     varying_columns,
 )
-from rmtjax.estimators._results import Fitted, finished, is_alone, result_type, spoiled
-from rmtjax.estimators._stacks import as_data, checked_choices, each_member, held
-from rmtjax.estimators._support import find_support
-from rmtjax.inference._members import dot, inverse, matmul, may, namespace, resized, squared
+from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
+from rmtjax.estimators._stacks import Outcome
+from rmtjax.inference._members import (
+    dot,
+    epsilon,
+    inverse,
+    matmul,
+    namespace,
+    squared,
+)
 from rmtjax.inference.eigenvectors import least_squares
 from rmtjax.inference.fit import fit_spikes
-from rmtjax.inference.rank import share_pvalues
-from rmtjax.inference.spikes import unbiased
-from rmtjax.linalg import top_eigh
 from rmtjax.linalg.top import with_largest_entry_positive
 
 
@@ -89,14 +91,11 @@ def sparse_pca(
     table = as_data(X, center)
     basis = None if basis is None else _as_basis(basis, table)
     shape = table.shape[-2], table.shape[-1] if basis is None else len(basis)
-    rank, size = checked_choices(shape, center, rank, max_rank, alpha)
-    choices = {
-        "size": size,
-        "alpha": float(alpha),
-        "counted": rank is None,
-        "auto": noise == "auto",
-    }
-    result = each_member(_sparse_pca, table, basis, center=bool(center), **choices)
+    rank, size = checked_sizes(shape, center, rank, max_rank, alpha)
+    options = {"size": size, "alpha": float(alpha), "counted": rank is None, "center": bool(center)}
+    result = each_table(
+        _sparse_pca, table, basis, chooses=True, white=True, auto=noise == "auto", **options
+    )
     if is_alone(table, result) and result.rank < 0 and np.isfinite(table).all():
         fit_spikes(table, center=center)  # names the fault, if it is one that the fit found
     return finished(X, table, result, components=0, coefficients=0, spikes=0)
@@ -115,33 +114,48 @@ def _as_basis(basis: ArrayLike, table: Array) -> Array:
     return basis
 
 
+class _Choices(NamedTuple):
+    white_rank: Array = None
+    noise: Whitening | None = None
+    masks: Array = None
+
+
 def _sparse_pca(
-    tables: Array, basis: Array, *, center: bool, size: int, alpha: float, counted: bool, auto: bool
-) -> SparseComponents:
-    tables, sound = completed(tables, center, white=True)
-    xp, dof, (rows, mean) = namespace(tables), tables.shape[1] - center, centred(tables, center)
+    tables: Array,
+    basis: Array,
+    *,
+    center: bool,
+    size: int,
+    alpha: float,
+    counted: bool,
+    auto: bool,
+    choices: _Choices | None = None,
+) -> Outcome:
+    xp, dof, (white_rank, noise, masks) = (
+        namespace(tables),
+        tables.shape[1] - center,
+        choices or _Choices(),
+    )
+    rows, mean = centered(tables, center=center)
     if basis is not None:
         basis = xp.asarray(basis, rows.dtype)
         rows = matmul(rows, basis.conj().T)
     squares, p = principal(rows, vectors=False)[0], varying_columns(rows)
-    signal = signal_in(rows, squares, dof, alpha)
-    noise = whitening(rows, signal, center, alpha) if auto else no_whitening(rows, signal)
+    signal = signal_in(rows, squares, dof, alpha, white_rank)
+    if noise is None:
+        noise = whitening(rows, signal, center, alpha) if auto else no_whitening(rows, signal)
     variance = xp.where(noise.needed, noise.variance, signal.noise_variance)
-    sound &= (squares[:, 0] > 0) & (noise.rank >= 0)
+    sound = (squares[:, 0] > 0) & (noise.rank >= 0)
     # Data with no noise still needs a unit.
-    unit = xp.where(sound, xp.maximum(variance, xp.finfo(p.dtype).eps * squares[:, 0] / dof), 1)
-
-    def step(state: tuple[Array, Array], taken: Array) -> Any:
-        left = xp.maximum(xp.zeros_like(p) + (dof - taken), 1)
-        verdict = xp.where(noise.needed, taken < noise.rank, -1) if counted else None
-        return _next_component(*state, left, p - taken, verdict, alpha)
-
-    start = (
-        xp.where(sound[:, None], inverse(noise.scale) * unit[:, None] ** -0.5, 0)[:, None] * rows,
-        sound,
+    unit = xp.where(sound, xp.maximum(variance, epsilon(p) * squares[:, 0] / dof), 1)
+    rows = rows * (inverse(noise.scale) * unit[:, None] ** -0.5)[:, None]
+    known = xp.where(noise.needed, noise.rank, -1) if counted else size
+    tests = Tests(sound * known, alpha if counted else None)
+    masks, vectors, spikes = deflate(
+        xp.where(sound[:, None, None], rows, 0), dof, p, size, tests, masks
     )
-    found, vectors, spikes = _while_any(step, start, size)
-    vectors = vectors * noise.scale[:, None]
+
+    found, vectors = masks.any(2), vectors * noise.scale[:, None]
     vectors = vectors * xp.where(found, squared(vectors).sum(2), 1)[..., None] ** -0.5
     components = vectors if basis is None else matmul(vectors, basis)
     padded = xp.where(found[..., None], components, 1)
@@ -151,57 +165,4 @@ def _sparse_pca(
     result = SparseComponents(
         mean[:, 0], rank, components * phase, vectors * phase, spikes, variance
     )
-    return spoiled(result, sound)
-
-
-def _next_component(
-    rows: Array, alive: Array, dof: Array, p: Array, verdict: Array, alpha: float
-) -> Any:
-    """The rows with it regressed out; and whether it is real, its vector and its spike.
-
-    `verdict` is 1 or 0 where it is already known whether it is real, else -1; None if all are.
-    """
-    xp, scaled = namespace(rows), rows * dof[:, None, None] ** -0.5
-    top, dense = _leading(held(scaled))
-    support = find_support(held(scaled), dof, p, dense)
-    if verdict is not None:
-        share = top * inverse(squared(held(scaled)).sum((1, 2)))
-        is_sparse = support.evidence > -math.log(alpha)
-        is_dense = (share_pvalues(share, dof, p, beta=beta_of(rows)) < alpha) & (top > 1)
-        alive = alive & xp.where(verdict < 0, is_sparse | is_dense, verdict > 0)
-        support = support._replace(beats_dense=support.beats_dense | (is_sparse & ~is_dense))
-        if not may(alive):
-            return (rows, alive), (alive, xp.zeros_like(dense), top)
-    mask = xp.where(support.beats_dense[:, None], support.mask, True)
-    value, vector = _leading(scaled * mask[:, None])
-    vector = vector * (mask & alive[:, None])
-    scores = matmul(rows, vector.conj()[..., None])
-    slopes = matmul(scores.conj().mT, rows) * inverse(squared(scores).sum(1, keepdims=True))
-    return (rows - scores * slopes, alive), (alive, vector, unbiased(value, mask.sum(1) / dof))
-
-
-def _leading(rows: Array) -> tuple[Array, Array]:
-    """The top eigenvalue of the sum of x x*, and its unit vector."""
-    values, vectors = top_eigh(shorter_gram(rows), 1)
-    return values[:, 0], over_columns(rows, values, vectors)[..., 0]
-
-
-def _while_any(step: Any, state: tuple[Array, Array], size: int) -> Any:
-    """`size` results of `step` on the second axis, zero once no member is alive."""
-    rows, alive = state
-    xp = namespace(rows)
-    nothing = alive & False, xp.zeros_like(rows[:, 0]), xp.zeros_like(rows[:, 0, 0].real)
-    if xp is not np:
-
-        def maybe(state: Any, taken: Array) -> Any:
-            return jax.lax.cond(state[1].any(), step, lambda same, _: (same, nothing), state, taken)
-
-        taken = xp.arange(size, dtype=rows.real.dtype)
-        return [
-            part.swapaxes(0, 1) for part in jax.lax.scan(jax.checkpoint(maybe), state, taken)[1]
-        ]
-    results: list[Any] = []
-    while len(results) < size and state[1].any():
-        state, result = step(state, len(results))
-        results.append(result)
-    return [resized(np.stack(part, 1), size, 1) for part in zip(*results, nothing, strict=True)]
+    return Outcome(result, sound, _Choices(signal.rank, noise, masks))

@@ -1,0 +1,56 @@
+"""The estimators' arguments, checked, and the reasons why a table gives no estimate."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rmtjax._arrays import Array, ArrayLike, working_dtype
+from rmtjax.inference import options
+from rmtjax.linalg.blocks import as_table
+from rmtjax.linalg.moments import degrees_of_freedom
+
+
+def as_dense(X: ArrayLike) -> Array:
+    table = as_table(X)
+    return table.toarray() if sparse.issparse(table) else table
+
+
+def as_data(X: ArrayLike, center: bool = True) -> Array:
+    """Dense tables, large enough to have a covariance."""
+    table = as_dense(X)
+    degrees_of_freedom(table, center)
+    return table
+
+
+def checked_sizes(
+    shape: tuple[int, ...], center: bool, rank: Any, max_rank: Any, alpha: Any
+) -> tuple[int | None, int]:
+    """`rank`, and the length of the per-component arrays, by the rules of `fit_spikes`."""
+    n, p = shape[-2:]
+    choices = {"rank": rank, "max_rank": max_rank, "alpha": alpha, "center": center}
+    fixed = {"noise": "white", "method": "inversion", "optimizer": None}
+    nothing = options.Given(None, None, None, None)
+    plan = options.plan((min(n - center, p), min(n, p)), nothing, 1, **choices, **fixed)
+    return plan.rank, plan.size
+
+
+def raise_for_entries(table: Array) -> None:
+    """Name a fault in one table's numbers, if there is one."""
+    limits, table = np.finfo(working_dtype(table)), np.asarray(table)
+    for row, column in np.argwhere(np.isinf(table))[:1]:
+        raise ValueError(
+            f"X[{row}, {column}] is {table[row, column]}: entries must be finite or NaN."
+        )
+    for column in np.flatnonzero(np.isnan(table).all(0))[:1]:
+        raise ValueError(f"Column {column} of X has no values. Drop it.")
+    largest = np.nanmax(abs(table.astype(complex)))
+    if largest > limits.max**0.45 or 0 < largest < limits.tiny**0.45:
+        way = "overflow" if largest > 1 else "underflow"
+        raise ValueError(f"The squares of X {way} {limits.dtype}. Rescale it.")
+
+
+def raise_for_table(table: Array) -> None:
+    """Say why one table gave no estimate."""
+    raise_for_entries(table)
+    raise ValueError("X does not vary: every column is constant, or too few rows have weight.")
