@@ -127,7 +127,7 @@ def test_columns_that_are_no_measurements_are_set_aside_and_named(name, cells, r
 @pytest.mark.parametrize("line", ["{code},{row}", "{row},{row},{code}"])
 def test_the_codes_of_sorted_groups_are_set_aside(line):
     rows = [line.format(code=1 + k // 4, row=row) for k, row in enumerate(BODY.splitlines() * 3)]
-    header = line.format(code="stock", row=HEADER)
+    header = line.format(code="stock", row=HEADER.strip())
     assert read("\n".join([header, *rows])).set_aside == {"stock": "group numbers"}
 
 
