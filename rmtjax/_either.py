@@ -37,6 +37,12 @@ def put(array: Array, index: Array, value: Array) -> Array:
     return array
 
 
+def choose(condition: Array, if_so: Callable[[], State], if_not: Callable[[], State]) -> State:
+    if isinstance(condition, jax.Array):
+        return jax.lax.cond(condition, if_so, if_not)
+    return if_so() if condition else if_not()
+
+
 def fold(step: Callable[[Array, State], State], count: Array, state: State) -> State:
     """`step(k, state)` for each k below `count`."""
     if is_jax(count, state):
@@ -63,3 +69,13 @@ def centered(tables: Array, shares: Array = None, *, center: bool = True) -> tup
     mean = (rows.mean(-2) if shares is None else matmul(shares, rows))[..., None, :]
     rows -= mean
     return rows, origin + mean
+
+
+def polynomial(coefficients: Array, x: Array) -> Array:
+    """The lowest power comes first. Long chains are halved, for a processor to overlap them."""
+    if len(coefficients) > 6:
+        return polynomial(coefficients[::2], x * x) + x * polynomial(coefficients[1::2], x * x)
+    total = coefficients[-1]
+    for power in reversed(range(len(coefficients) - 1)):
+        total = total * x + coefficients[power]
+    return total

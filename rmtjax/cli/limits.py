@@ -4,7 +4,6 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import stats
 
 import rmtjax as rj
 from rmtjax.io.simulation import Simulation
@@ -22,12 +21,11 @@ def draw_histogram(values: np.ndarray, run: Simulation, ax: "Axes") -> None:
     largest, p, dof, beta = values[:, 0], run.p, run.dof or math.nan, run.beta
     spike, second = sorted([1, 1, *run.spikes])[:-3:-1]
     whole = beta in (1, 2) and dof % 1 == 0 and (run.dof2 or 0) % 1 == 0
-    law, name, label = None, "largest eigenvalue", "Tracy-Widom"
+    law: object = None
+    name, label = "largest eigenvalue", "Tracy-Widom"
     if spike > 1 + math.sqrt(p / dof):
-        if second < spike:  # Paul (2007)
-            excess = spike - 1
-            spread = spike * math.sqrt(2 / beta / dof * (1 - p / dof / excess**2))
-            law, label = stats.norm(spike * (1 + p / dof / excess), spread), "Gaussian"
+        if second < spike:  # beta scales the variance as it would both sizes
+            law, label = rj.SampleSpike(spike, beta * dof, beta * p), "Gaussian"
     elif run.model == "hermite" and beta in (1, 2, 4):
         scale = p ** (-2 / 3) / (2 ** (1 / 6) if beta == 4 else 1)
         law, largest = rj.TracyWidom(int(beta)), (largest - 2) / scale

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from rmtjax._arrays import Array
-from rmtjax.linalg.blocks import blocks
+from rmtjax.linalg.blocks import blocks, pieces
 
 USUAL_CODES = (
     *(-9, -99, -999, -9999, -99999, -999999, -99.9, -99.99, -999.9, -999.99, -9999.9),
@@ -51,7 +51,9 @@ def _as_stored(codes: Sequence[float], dtype: np.dtype) -> list[float]:
 
 def _parts(values: np.ndarray) -> Iterator[np.ndarray]:
     """A mapped file is read a block at a time."""
-    return blocks(values, -2) if isinstance(values, np.memmap) else iter([values])
+    if not isinstance(values, np.memmap):
+        return iter([values])
+    return (block for _, piece in pieces(values) for block in blocks(piece, -2))
 
 
 def _stands_apart(code: float, values: np.ndarray) -> bool:

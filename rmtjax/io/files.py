@@ -21,8 +21,9 @@ from scipy import sparse
 
 from rmtjax._arrays import Array
 from rmtjax.io.arrays import check_npy, npy_header, pick, read_npz, view_npy
-from rmtjax.io.cells import Cells, measurements
+from rmtjax.io.cells import Cells
 from rmtjax.io.choice import choose
+from rmtjax.io.measurements import measurements
 from rmtjax.io.prepare import prepare
 from rmtjax.io.table import BYTES_PER_CELL, ReadOptions, Table
 from rmtjax.io.text import read_text

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array
+from rmtjax._either import polynomial
 from rmtjax.laws._law import Law
 
 # (angle - sin angle) / angle^3 in powers of angle^2, to rounding up to pi.
-SINE_REMAINDER = [(-1) ** k / math.factorial(2 * k + 3) for k in reversed(range(13))]
+SINE_REMAINDER = [(-1) ** k / math.factorial(2 * k + 3) for k in range(13)]
 
 
 class Bulk(Law):
@@ -41,10 +42,7 @@ class Bulk(Law):
 
 
 def _sine_remainder(angle: Array) -> Array:
-    total = 0.0
-    for coefficient in SINE_REMAINDER:
-        total = total * angle**2 + coefficient
-    return total * angle**3
+    return polynomial(SINE_REMAINDER, angle**2) * angle**3
 
 
 def bulk_logit(left: Array, right: Array, masses: Sequence[Array], poles: Sequence[Array]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from rmtjax._arrays import Array
-from rmtjax._either import namespace
+from rmtjax._either import namespace, polynomial
 
 HALVES = np.arange(0, 16, 0.5)
 SMALL_STIRLING_ERRORS = special.gammaln(HALVES + 1) - special.xlogy(HALVES, HALVES) + HALVES
@@ -16,10 +16,7 @@ SMALL_STIRLING_ERRORS = special.gammaln(HALVES + 1) - special.xlogy(HALVES, HALV
 
 def stirling_series(z: Array) -> Array:
     """log z! - (z log z - z + log(2 pi z) / 2), to rounding from z = 16."""
-    series = 0.0
-    for coefficient in (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12):
-        series = series * z**-2 + coefficient
-    return series / z
+    return polynomial((1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188), z**-2) / z
 
 
 def stirling_error(z: Array) -> Array:
@@ -36,9 +33,8 @@ def poisson_exponent(k: Array, x: Array, excess: Array = None) -> Array:
     """
     xp, excess = namespace(x), x - k if excess is None else excess
     v = excess / xp.where(k == 0, 1, x + k)
-    series = 0.0
-    for odd in range(29, 1, -2):  # of log(x / k) = 2 artanh v, past its first term (Loader 2000)
-        series = (series + 2 / odd) * v**2
+    # Of log(x / k) = 2 artanh v, past its first term (Loader 2000).
+    series = v**2 * polynomial([2 / odd for odd in range(3, 31, 2)], v**2)
     direct = k * xp.log(xp.where(k == 0, 1, x / xp.where(k == 0, 1, k))) - excess
     return xp.where((xp.abs(v) < 0.3) & (k > 0), v * (k * series - excess), direct)
 

@@ -37,11 +37,8 @@ class LargestJacobiRoot(SizedRoot):
     _static = ("p", "dof1", "dof2", "beta", "method")
 
     def __init__(self, p: int, dof1: int, dof2: int, beta: int = 1, method: str = "auto") -> None:
-        self.p, self.dof1, self.dof2 = (
-            whole_number(p, "p"),
-            whole_number(dof1, "dof1"),
-            whole_number(dof2, "dof2"),
-        )
+        self.p, self.dof1 = whole_number(p, "p"), whole_number(dof1, "dof1")
+        self.dof2 = whole_number(dof2, "dof2")
         self.beta, self.method = one_of(beta, "beta", (1, 2)), one_of(method, "method", METHODS)
         if self.dof2 < self.p:
             raise ValueError(f"dof2 ({dof2}) is below p ({p}), so the largest root is always 1.")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats
+from rmtjax._either import namespace
 from rmtjax.laws._law import Law
 from rmtjax.laws._parameters import one_of
 from rmtjax.laws._quadrature import gauss_legendre
@@ -113,7 +114,7 @@ def spacing_ratios(eigenvalues: ArrayLike) -> Array:
     (values,) = as_floats(eigenvalues=eigenvalues)
     if values.ndim == 0 or values.shape[-1] < 3 or np.iscomplexobj(values):
         raise ValueError(f"Pass three or more real eigenvalues, not {values.dtype} {values.shape}.")
-    xp = values.__array_namespace__()
+    xp = namespace(values)
     finite = xp.isfinite(values).all(-1, keepdims=True)
     gaps = xp.diff(xp.sort(xp.where(finite, values, np.nan), axis=-1), axis=-1)
     smaller, larger = (pick(gaps[..., 1:], gaps[..., :-1]) for pick in (xp.minimum, xp.maximum))

@@ -14,7 +14,6 @@ from rmtjax.linalg import cpu, dispatch
 
 class Backend(NamedTuple):
     xp: Any
-    choose: Callable[..., Any]  # as `lax.cond`
     repeat: Callable[..., Any]  # as `lax.while_loop`
     put: Callable[..., Array]  # as `lax.dynamic_update_slice_in_dim`; NumPy works in place
     eigh: Callable[[Array], Any]
@@ -51,7 +50,6 @@ def _put(whole: Array, part: Array, start: int, axis: int) -> Array:
 
 _NUMPY = Backend(
     np,
-    lambda condition, if_so, if_not: if_so() if condition else if_not(),
     _repeat,
     _put,
     lambda matrix: cpu.host_eigh(np.ascontiguousarray(matrix), vectors=True),
@@ -60,7 +58,6 @@ _NUMPY = Backend(
 )
 _JAX = Backend(
     jnp,
-    lax.cond,
     lax.while_loop,
     lax.dynamic_update_slice_in_dim,
     functools.partial(dispatch.eigh, batch_ndim=0, vectors=True),

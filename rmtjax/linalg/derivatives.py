@@ -73,14 +73,10 @@ def spectral_norm(values: Array) -> Array:
     return abs(values).max(-1, keepdims=True, initial=0)
 
 
-def rounding_error(values: Array, p: int | None = None) -> Array:
-    """How far apart the solver may put equal eigenvalues of a p x p matrix."""
-    return (
-        4
-        * (p or values.shape[-1]) ** 0.5
-        * float(jnp.finfo(values.dtype).eps)
-        * spectral_norm(values)
-    )
+def rounding_error(values: Array) -> Array:
+    """How far apart the solver may put equal eigenvalues."""
+    eps = float(jnp.finfo(values.dtype).eps)
+    return 4 * values.shape[-1] ** 0.5 * eps * spectral_norm(values)
 
 
 def perturb(values: Array, vectors: Array, change: Array, tied: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, host_arithmetic, is_jax, is_traced, matmul
-from rmtjax._either import constant
+from rmtjax._either import constant, namespace
 from rmtjax.linalg.derivatives import (
     eigenpairs,
     gaps,
@@ -64,7 +64,7 @@ def _closes_over_tracers(f: Function) -> bool:
 
 
 def _lift_to_zero(values: Array) -> Array:
-    xp = values.__array_namespace__()
+    xp = namespace(values)
     lift = xp.where((values < 0) & (values >= -rounding_error(values)), -values, 0)
     return values + constant(lift)
 

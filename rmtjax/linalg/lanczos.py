@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array
+from rmtjax._either import choose
 from rmtjax.linalg.backends import Backend, backend_of
 from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT, adjoint, hermitian_part
 
@@ -44,7 +45,7 @@ def top_pairs(matrix: Array, k: int) -> tuple[Array, Array]:
     quick = _iterate(on, matrix, k, block, usable)
     spreads = quick.values[: k - block] - quick.values[block - 1 : k - 1]
     complete = quick.converged & (spreads > RESOLUTION * quick.tolerance).all()
-    return on.choose(complete, lambda: quick[:2], lambda: _carefully(on, matrix, k, usable))
+    return choose(complete, lambda: quick[:2], lambda: _carefully(on, matrix, k, usable))
 
 
 def _carefully(on: Backend, matrix: Array, k: int, usable: Array) -> tuple[Array, Array]:
@@ -63,9 +64,9 @@ def _carefully(on: Backend, matrix: Array, k: int, usable: Array) -> tuple[Array
         )
 
     limits = np.finfo(matrix.dtype)
-    clean, size, sound = on.choose(usable, lambda: (matrix, limits.dtype.type(1), usable), cleaned)
+    clean, size, sound = choose(usable, lambda: (matrix, limits.dtype.type(1), usable), cleaned)
     found = _iterate(on, clean, k, k, sound)
-    return on.choose(found.converged, lambda: (found.values * size, found.vectors), densely)
+    return choose(found.converged, lambda: (found.values * size, found.vectors), densely)
 
 
 def _is_usable_as_it_is(on: Backend, matrix: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, is_jax, matmul, working_dtype
 from rmtjax._cache import compiled
-from rmtjax._either import centered
+from rmtjax._either import centered, namespace
 from rmtjax.linalg import cpu
 from rmtjax.linalg.blocks import as_table, blocks, fits_a_kernel, map_pieces, pieces
 from rmtjax.linalg.hermitian import adjoint, failed_alone, hermitian_part
@@ -120,6 +120,6 @@ def _products(table: Array, of_rows: bool, multiply: Array) -> Array:
 
 
 def _spoil_if_not_finite(moments: Array) -> Array:
-    xp = moments.__array_namespace__()
+    xp = namespace(moments)
     finite = xp.isfinite(moments.diagonal(axis1=-2, axis2=-1)).all(-1)
     return xp.where(finite[..., None, None], moments, xp.nan)

@@ -10,6 +10,7 @@ import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, beta_of, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
+from rmtjax._either import namespace
 from rmtjax.linalg import cpu
 from rmtjax.linalg.blocks import as_table, map_pieces, pieces
 from rmtjax.linalg.derivatives import gram_eigenvalues
@@ -133,11 +134,11 @@ def _staged_spectrum(table: Array, *, count: int, center: bool, of_rows: bool) -
 
 def _top(ascending: Array, count: int) -> Array:
     top = ascending[..., ::-1][..., :count]
-    return top.__array_namespace__().where(top < 0, 0, top)
+    return namespace(top).where(top < 0, 0, top)
 
 
 def _tidy(values: Array, *, count: int) -> Array:
-    xp = values.__array_namespace__()
+    xp = namespace(values)
     ascending = xp.sort(values, axis=-1)
     rounding = ROUNDING_LIMIT * ascending[..., -1:]
     sound = (ascending[..., :1] >= -rounding) & xp.isfinite(values).all(-1, keepdims=True)

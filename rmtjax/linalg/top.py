@@ -10,6 +10,7 @@ from jax import lax
 
 from rmtjax._arrays import Array, ArrayLike, host_arithmetic, host_device, is_jax, matmul, to_numpy
 from rmtjax._cache import compiled
+from rmtjax._either import namespace
 from rmtjax.linalg import lanczos
 from rmtjax.linalg.derivatives import eigenpairs, rounding_error
 from rmtjax.linalg.eigen import Eigenpairs, eigh, solver_dtype
@@ -56,7 +57,7 @@ def top_eigh(S: ArrayLike, k: int) -> Eigenpairs:
 
 def with_largest_entry_positive(vectors: Array) -> Array:
     """Fix the sign, or the phase, of each column."""
-    xp = vectors.__array_namespace__()
+    xp = namespace(vectors)
     largest = xp.take_along_axis(vectors, abs(vectors).argmax(-2, keepdims=True), -2)
     return vectors * (largest.conj() * abs(largest) ** -1)
 

@@ -18,6 +18,7 @@ from jax.sharding import AxisType, Mesh
 
 from rmtjax._arrays import Array, cores, host_arithmetic, host_device, is_jax, is_traced
 from rmtjax._cache import compiled
+from rmtjax._either import namespace
 from rmtjax.simulate._checks import as_key, whole_number
 from rmtjax.simulate._random import Source, key_words
 
@@ -174,8 +175,4 @@ def for_each_member(function: Callable[[Array], Array], spikes: Array) -> Array:
 
 def stack_first(draws: Array, spikes: Array) -> Array:
     """Undo that order: the stack's axes lead, as they would under `vmap`."""
-    return (
-        draws.__array_namespace__().moveaxis(draws, 0, spikes.ndim - 1)
-        if spikes.ndim > 1
-        else draws
-    )
+    return namespace(draws).moveaxis(draws, 0, spikes.ndim - 1) if spikes.ndim > 1 else draws

@@ -15,6 +15,7 @@ from jax import lax
 from numpy.polynomial import Chebyshev, Polynomial
 
 from rmtjax._arrays import Array
+from rmtjax._either import polynomial
 
 ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 # Degrees that put a normal within 2e-6 and 1e-13 of its quantile, by the size of a float.
@@ -72,16 +73,6 @@ def threefry(key: Array, x: Array, y: Array) -> tuple[Array, Array]:
             y = x ^ (y << bits | y >> (32 - bits))
         x, y = x + schedule[group % 3], y + (schedule[(group + 1) % 3] + np.uint32(group))
     return x, y
-
-
-def polynomial(coefficients: Array, x: Array) -> Array:
-    """The lowest power comes first. Long chains are halved, for a processor to overlap them."""
-    if len(coefficients) > 6:
-        return polynomial(coefficients[::2], x * x) + x * polynomial(coefficients[1::2], x * x)
-    total = coefficients[-1]
-    for power in reversed(range(len(coefficients) - 1)):
-        total = total * x + coefficients[power]
-    return total
 
 
 def log(x: Array) -> Array:

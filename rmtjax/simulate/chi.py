@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, einsum
-from rmtjax.simulate._random import Source, log, polynomial
+from rmtjax._either import namespace, polynomial
+from rmtjax.simulate._random import Source, log
 
 # The series needs this many degrees of freedom. Fewer are reached by taking pairs away.
 LEAST_DEGREES = 20
@@ -66,7 +67,7 @@ def quantile_coefficients(degrees: Array, terms: int) -> Array:
     mode = (degrees - 1) ** 0.5
     table = _series()[:terms, : terms + 1].astype(mode.dtype)
     table = table.reshape(*table.shape, *[1] * mode.ndim)
-    xp = mode.__array_namespace__()
+    xp = namespace(mode)
     coefficients = polynomial(table, 1 / mode)
     return xp.concatenate([coefficients[:1] + mode, coefficients[1:]])
 

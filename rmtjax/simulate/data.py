@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced, matmul
+from rmtjax._either import namespace
 from rmtjax.simulate._checks import as_spikes, draws_dtype, positive_number, screened, whole_number
 from rmtjax.simulate._draws import Sampler, for_each_member, run, stack_first
 from rmtjax.simulate._random import Source
@@ -103,7 +104,7 @@ def _mixing(toeplitz: ArrayLike, blocks: Any, p: int) -> tuple[Array, list[Array
             raise ValueError(f"toeplitz is a correlation, between -1 and 1, not {row}.")
         return row, []
     lags = np.minimum(abs(np.arange(p)[:, None] - np.arange(p)), row.size)
-    matrix = row.__array_namespace__().append(row, 0)[lags]
+    matrix = namespace(row).append(row, 0)[lags]
     return None, [_cholesky(matrix, "The Toeplitz covariance")]
 
 
@@ -120,7 +121,7 @@ def _cholesky(matrix: ArrayLike, name: str) -> Array:
         factor = np.linalg.cholesky(host)
     except np.linalg.LinAlgError:
         raise ValueError(f"{name} must be positive definite.") from None
-    return matrix.__array_namespace__().asarray(factor)
+    return namespace(matrix).asarray(factor)
 
 
 @dataclass(frozen=True)

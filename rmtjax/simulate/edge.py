@@ -30,6 +30,5 @@ def wishart_length(dof: float, p: float) -> float:
 def jacobi_length(p: float, dof1: float, dof2: float) -> float:
     total = dof1 + dof2
     g, f = (2 * math.asin(min(1, size / total) ** 0.5) for size in (p, dof1))
-    return (total / 4 * (math.sin(f) * math.sin(g) / max(abs(math.sin(f + g)), 1e-30)) ** 2) ** (
-        1 / 3
-    )
+    ratio = math.sin(f) * math.sin(g) / max(abs(math.sin(f + g)), 1e-30)
+    return (total / 4 * ratio**2) ** (1 / 3)

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax, is_traced
-from rmtjax._either import matmul, namespace
+from rmtjax._either import choose, fold, matmul, namespace, put
 from rmtjax.inference._members import first, inverse
 from rmtjax.inference.hypotheses._result import pvalue_text, static, table
 from rmtjax.inference.hypotheses._roy import (
@@ -138,20 +138,20 @@ def _singular_pairs(block: Array, count: Array) -> tuple[Array, Array, Array]:
 
 def _sequential(fields: dict[str, Array], law: RoyRoot, log_alpha: float) -> Array:
     """Each pair's log p-value given those before, and 0 after the first that is not significant."""
-    roots = fields["roots"]
+    roots, p, dof1, dof2 = (fields[name] for name in ("roots", "p", "dof1", "dof2"))
     xp, k = namespace(roots), np.arange(roots.shape[-1])
-    p, dof1, dof2 = (fields[name][..., None] for name in ("p", "dof1", "dof2"))
-    if is_jax(roots):
-        logs = roy_log_pvalue(law, roots, p - k, dof1 - k, dof2)
-    else:  # spend nothing on the pairs that are not reached
-        logs = np.full(roots.shape, np.nan)
-        logs[..., 0] = fields["log_pvalue"]
-        for j in k[1:]:
-            going = logs[..., j - 1 : j] < log_alpha
-            if not going.any():
-                break
-            root = np.where(going, roots[..., j : j + 1], np.nan)
-            logs[..., j : j + 1] = roy_log_pvalue(law, root, p - j, dof1 - j, dof2)
+
+    def test_the_next(j: Array, logs: Array) -> Array:
+        going = logs[..., j] < log_alpha
+
+        def tested() -> Array:
+            root = xp.where(going, roots[..., j + 1], np.nan)
+            return roy_log_pvalue(law, root, p - j - 1, dof1 - j - 1, dof2)
+
+        return put(logs, (..., j + 1), choose(going.any(), tested, lambda: logs[..., j + 1]))
+
+    logs = xp.where(k == 0, fields["log_pvalue"][..., None], np.nan)
+    logs = fold(test_the_next, len(k) - 1, logs)
     stops = ~(logs < log_alpha)
-    reached = (stops.cumsum(-1) == stops) & (k < xp.minimum(p, dof1))
+    reached = (stops.cumsum(-1) == stops) & (k < xp.minimum(p, dof1)[..., None])
     return xp.where(xp.isnan(roots), np.nan, xp.where(reached, logs, 0))

@@ -13,10 +13,10 @@ from collections.abc import Callable
 import numpy as np
 
 from rmtjax._arrays import ArrayLike, as_numbers, is_traced
+from rmtjax._either import polynomial
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 from rmtjax.laws.largest_wishart_root import LargestWishartRoot
 from rmtjax.simulate._checks import whole_number
-from rmtjax.simulate._random import polynomial
 from rmtjax.simulate.chi import LEAST_DEGREES, quantile_coefficients
 from rmtjax.simulate.edge import jacobi_length, rows_needed, wishart_length
 
