@@ -52,21 +52,20 @@ def fold(step: Callable[[Array, State], State], count: Array, state: State) -> S
     return state
 
 
-def centered(tables: Array, shares: Array = None, *, center: bool = True) -> tuple[Array, Array]:
-    """Tables `(..., n, p)` less their means, and those. `shares` weigh the rows, and sum to 1.
+def centered(tables: Array, center: bool = True) -> tuple[Array, Array]:
+    """Tables `(..., n, p)` less their means, and those; or, unless `center`, less zeros.
 
     Taking off one row first keeps a large mean's rounding out, and constants exactly zero.
     """
-    origin = tables[..., 0 if shares is None else shares.argmax(), :][..., None, :]
+    origin, n = tables[..., :1, :], tables.shape[-2]
     if not center:
         return tables, namespace(tables).zeros_like(origin)
     if isinstance(tables, np.ndarray) and tables.dtype.char in "dD":
-        n = tables.shape[-2]
-        mean = ((np.full(n, 1 / n) if shares is None else shares) @ tables)[..., None, :]
+        mean = np.full((1, n), 1 / n) @ tables
         if (abs(mean - origin) >= 1e-6 * abs(origin)).all():  # no column is nearly constant
             return tables - mean, mean
     rows = tables - origin
-    mean = (rows.mean(-2) if shares is None else matmul(shares, rows))[..., None, :]
+    mean = rows.mean(-2, keepdims=True)
     rows -= mean
     return rows, origin + mean
 

@@ -36,15 +36,20 @@ class _AllowsMissing(BaseEstimator):
 
 class _Components(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _AllowsMissing):
     n_components: int | None
+    max_components: int | None
 
     def _find(self, X: np.ndarray, rank: int | None) -> Any:
         raise NotImplementedError
 
     def _fit(self, X: ArrayLike) -> np.ndarray:
+        if 0 in (self.n_components, self.max_components):
+            raise ValueError("n_components and max_components must be at least 1, or None.")
         X = self._table(X, ensure_min_samples=3, ensure_min_features=2)
         self.fit_ = self._find(X, self.n_components)
         self.rank_ = self.fit_.rank
         if self.rank_ == 0:
+            if (np.nanmax(X, 0) > np.nanmin(X, 0)).sum() < 2:
+                raise ValueError("Only one column of X varies, so it has no component to find.")
             message = (
                 f"{type(self).__name__} found no significant component (rank_ is 0). The "
                 "strongest is kept so that later steps have a column, but it may be noise."
@@ -81,7 +86,8 @@ class SpikedPCA(_Components):
 
     Attributes:
         fit_: the `SpikeFit`, with intervals, p-values and a summary.
-        rank_: how many components are significant. `n_components_` is at least 1.
+        rank_: how many components are significant, or were asked for. It may be 0.
+        n_components_: how many are kept: `rank_`, but at least 1.
         explained_variance_: the spikes, free of the sample's upward bias.
         components_, mean_, noise_variance_: as in scikit-learn's `PCA`.
 

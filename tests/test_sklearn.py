@@ -67,3 +67,12 @@ def test_shrunk_covariance_serves_discriminant_analysis_with_few_rows(rng):
     X, y = labelled(rng, 460, 100, shift=1.2)
     model = LinearDiscriminantAnalysis("lsqr", covariance_estimator=ShrunkCovariance())
     assert model.fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.9
+
+
+@pytest.mark.parametrize("cls", [SpikedPCA, SparseSpikedPCA])
+def test_no_room_for_a_component_is_said_plainly(rng, cls):
+    X = rng.standard_normal((30, 4))
+    with pytest.raises(ValueError, match="Only one column"):
+        cls().fit(X * [1, 0, 0, 0])
+    with pytest.raises(ValueError, match="at least 1"):
+        cls(max_components=0).fit(X)

@@ -45,7 +45,7 @@ def raise_for_entries(table: Array) -> None:
     for column in np.flatnonzero(np.isnan(table).all(0))[:1]:
         raise ValueError(f"Column {column} of X has no values. Drop it.")
     largest = np.nanmax(abs(table.astype(complex)))
-    if largest > limits.max**0.45 or 0 < largest < limits.tiny**0.45:
+    if largest > limits.max**0.45 or 0 < largest < limits.tiny**0.4:
         way = "overflow" if largest > 1 else "underflow"
         raise ValueError(f"The squares of X {way} {limits.dtype}. Rescale it.")
 

@@ -9,7 +9,7 @@ from jax.ad_checkpoint import checkpoint_name
 
 from rmtjax._arrays import Array, beta_of
 from rmtjax._either import constant
-from rmtjax.estimators._principal import over_columns, shorter_gram
+from rmtjax.estimators._principal import Coverage, over_columns, shorter_gram
 from rmtjax.estimators._support import find_support
 from rmtjax.inference._members import inverse, matmul, may, namespace, resized, squared
 from rmtjax.inference.rank import share_pvalues
@@ -32,7 +32,9 @@ class Tests(NamedTuple):
     alpha: float | None  # None if every rank is known
 
 
-def deflate(rows: Array, dof: int, p: Array, size: int, tests: Tests, masks: Array) -> Component:
+def deflate(
+    rows: Array, coverage: Coverage, p: Array, size: int, tests: Tests, masks: Array
+) -> Component:
     """`size` components on the second axis, for rows whose noise has unit variance.
 
     Their supports are `masks`, if those are given.
@@ -43,8 +45,8 @@ def deflate(rows: Array, dof: int, p: Array, size: int, tests: Tests, masks: Arr
 
     def step(state: tuple[Array, Array], index: Array) -> Any:
         rows, alive = state
-        left = xp.maximum(xp.zeros_like(p) + (dof - index), 1)
-        scaled = rows * left[:, None, None] ** -0.5
+        left = xp.maximum(coverage.tested_dof - index, 1)
+        scaled = rows * xp.maximum(coverage.dof - index, 1)[:, None, None] ** -0.5
         if masks is None:
             mask = _next_support(constant(scaled), left, p - index, index, tests) & alive[:, None]
         else:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, beta_of
-from rmtjax.estimators._sample import Sample, linear_slope, times, total
+from rmtjax.estimators._sample import Sample, entry, linear_slope, times, total
 from rmtjax.inference._members import dot, inverse, matmul, may, namespace, squared
 
 # Rows are grouped by length, the longest alone, and each group is this much larger than the last.
@@ -33,24 +33,23 @@ class Rows(NamedTuple):
     capped_values: Array
 
     @classmethod
-    def of(cls, rows: Array, vectors: Array, values: Array, unit: Array) -> "Rows":
-        xp, strong = namespace(rows), min(MOST_CAPPED, values.shape[-1] // 4)
-        capped = xp.minimum(values, CAP * values[..., strong : strong + 1])
+    def of(cls, rows: Array, vectors: Array, sample: Sample, unit: Array) -> "Rows":
+        xp, values = namespace(rows), sample.values
+        capped = xp.minimum(values, CAP * entry(values, xp.minimum(MOST_CAPPED, sample.count // 4)))
         lengths = shorter = dot(rows, rows.conj()).real / unit
         if may(values[..., :1] > capped[..., :1]):
-            lost = ((values - capped) * inverse(values))[..., :strong] / unit
-            scores = matmul(vectors[..., :strong].conj().mT.copy(), rows.mT)
+            lost = ((values - capped) * inverse(values))[..., :MOST_CAPPED] / unit
+            scores = matmul(vectors[..., :MOST_CAPPED].conj().mT.copy(), rows.mT)
             shorter = lengths - times(lost, squared(scores))
         return cls(rows, vectors, unit, lengths, shorter, capped)
 
 
-def unevenness(rows: Rows, dof: Array) -> Array:
-    """From 0, where rows vary in length as Gaussian ones would, to 1 where clearly more."""
-    lengths, values, beta = rows.capped_lengths, rows.capped_values, beta_of(rows.rows)
-    n, trace = lengths.shape[-1], total(values)
+def unevenness(rows: Rows, n: Array, dof: Array) -> Array:
+    """From 0, where the n rows vary in length as Gaussian ones would, to 1 where clearly more."""
+    values, beta, trace = rows.capped_values, beta_of(rows.rows), total(rows.capped_values)
     second = abs(total(values**2) - trace**2 / dof) + 1e-6
     expected = 2 / beta * second * dof / (dof + 2 / beta) / n
-    excess = total((lengths - trace / n) ** 2) / expected - 1
+    excess = (total(rows.capped_lengths**2) - trace**2 / n) / expected - 1
     if not may(excess > UNEVEN_FROM * (2 / n) ** 0.5):
         return 0 * excess
     mean = trace / dof
@@ -59,14 +58,17 @@ def unevenness(rows: Rows, dof: Array) -> Array:
     return ((excess / error - UNEVEN_FROM) / (UNEVEN_TO - UNEVEN_FROM)).clip(0, 1)
 
 
-def measured_sample(sample: Sample, rows: Rows, freedom: Array, dof: Array, trust: Array) -> Sample:
+def measured_sample(
+    sample: Sample, rows: Rows, shares: Array, center: bool, trust: Array
+) -> Sample:
     """The sample with the leverages of its own rows, as far as `trust` says.
 
-    `freedom` is each row's part in the degrees of freedom, and `dof` is what the weights leave.
+    `shares` are the rows' weights, which sum to 1.
     """
-    xp, values, even = namespace(freedom), sample.values, 1 / sample.dof[..., None]
+    xp, values, even = namespace(shares), sample.values, 1 / sample.dof[..., None]
+    freedom, dof = freedom_of(shares, center), 1 / total(shares**2) - center
     order = xp.argsort(-rows.capped_lengths, axis=-1)
-    sizes = _group_sums(freedom[order][..., None]) * (sample.dof[..., None] / freedom.sum())
+    sizes = _group_sums(_in_order((freedom * sample.dof / total(freedom))[..., None], order))
     leverage = _group_leverages(rows, values, order) * inverse(sizes)
     squares = total(values**2) / sample.p
     second = squares - total(rows.lengths**2 * inverse(freedom)) / sample.p
@@ -79,12 +81,9 @@ def measured_sample(sample: Sample, rows: Rows, freedom: Array, dof: Array, trus
     )
 
 
-def _kurtosis(rows: Rows, freedom: Array, dof: Array) -> Array:
-    """Of the rows' scales, weights included. So many rows are worth one Gaussian row."""
-    xp, trace = namespace(freedom), total(rows.capped_values)
-    gaussian = 1 + 2 / beta_of(rows.rows) * abs(total(rows.capped_values**2) / trace**2 - 1 / dof)
-    found = total(rows.capped_lengths**2 * inverse(freedom)) * freedom.sum() / trace**2
-    return xp.maximum(found / gaussian, 1)
+def freedom_of(shares: Array, center: bool) -> Array:
+    """Each row's part in the degrees of freedom."""
+    return (shares > 0) * (1 - center * shares)
 
 
 def in_even_groups(sample: Sample, n: int) -> Sample:
@@ -93,6 +92,14 @@ def in_even_groups(sample: Sample, n: int) -> Sample:
     leverage = xp.ones_like(sample.values) / sample.dof
     sizes = (sample.dof / groups).repeat(groups, 1)
     return sample._replace(sizes=sizes, leverage=leverage[:, None].repeat(groups, 1))
+
+
+def _kurtosis(rows: Rows, freedom: Array, dof: Array) -> Array:
+    """Of the rows' scales, weights included. So many rows are worth one Gaussian row."""
+    xp, trace = namespace(freedom), total(rows.capped_values)
+    gaussian = 1 + 2 / beta_of(rows.rows) * abs(total(rows.capped_values**2) / trace**2 - 1 / dof)
+    found = total(rows.capped_lengths**2 * inverse(freedom)) * total(freedom) / trace**2
+    return xp.maximum(found / gaussian, 1)
 
 
 @functools.lru_cache(64)

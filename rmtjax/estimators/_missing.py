@@ -2,89 +2,91 @@
 
 from typing import Any
 
-import jax
-import numpy as np
-
-from rmtjax._arrays import Array, is_traced
-from rmtjax._either import centered, constant
-from rmtjax.estimators._principal import principal, shrunk, signal_in
-from rmtjax.estimators._stacks import Estimator, Outcome, each_member
+from rmtjax._arrays import Array
+from rmtjax._either import constant
+from rmtjax.estimators._principal import Coverage, principal, shrunk, signal_in
 from rmtjax.inference._members import inverse, iterate, namespace, squared
 
 MOST_ROUNDS = 100
 TOLERANCE = 1e-3  # of a filled entry's root mean square change, over its column's deviation
 ALPHA = 0.01
 PATIENCE = 0.7  # each round admits eigenvalues this much smaller
+# With fewer rows than this for each column, their noise is evened out too.
+TALL, BALANCING_ROUNDS, MOST_ROW_GAIN = 2, 3, 3
 
 
-def each_table(estimator: Estimator, tables: Array, *shared: Any, **static: Any) -> Any:
-    """`each_member`, with gaps filled first. `static` has `center`, and may have `white`."""
-    # Under `grad` outside `jit` the values show whether the filling need be compiled.
-    whole = is_traced(tables) and not is_traced(seen := constant(tables))
-    whole = whole and bool(np.isfinite(np.vdot(seen, seen)))
-    return each_member(_of_completed, tables, *shared, inner=estimator, whole=whole, **static)
+def full_coverage(tables: Array, center: bool) -> Coverage:
+    xp, (members, n, _) = namespace(tables), tables.shape
+    dof = xp.full(members, n - center, tables.real.dtype)
+    return Coverage(xp.ones((members, n), bool), dof, dof)
 
 
-def _of_completed(
-    tables: Array, *shared: Any, inner: Estimator, whole: bool, white: bool = False, **rest: Any
-) -> Outcome:
-    tables, finite = (tables, True) if whole else _completed(tables, rest["center"], white)
-    result, sound, choices = inner(tables, *shared, **rest)
-    return Outcome(result, sound & finite, choices)
+def filled(known: Array, seen: Array, center: bool, white: bool) -> tuple[Array, Coverage]:
+    """A gap gets the value that the significant components predict, and an empty row the mean.
 
-
-def _completed(tables: Array, center: bool, white: bool) -> tuple[Array, Array]:
-    """Tables with no NaN, and which members are sound. The others are given harmless numbers.
-
-    A gap gets the value that the significant components predict. It lacks its noise, so the noise
-    of the column's other entries is scaled up to match. The predictions have no derivative.
-    Unless the noise is `white`, they come from standardised columns.
+    A gap lacks its noise, so the noise of the other entries is scaled up to match. The predictions
+    have no derivative. Unless the noise is `white`, they come from standardised columns.
     """
-    xp, (members, n, p) = namespace(tables), tables.shape
-    flat = tables.reshape(members, n * p)
-    sound = xp.isfinite(np.vecdot(flat, flat) if xp is np else squared(flat).sum(1))
-    if xp is np:
-        return (tables, sound) if sound.all() else _filled(tables, center, white)
-    return jax.lax.cond(
-        sound.all(), lambda: (tables, sound), lambda: _filled(tables, center, white)
-    )
+    xp, present = namespace(known), seen.any(2)
+    gain = _noise_gain(seen.astype(known.real.dtype), present)
+    count = present.sum(1).astype(gain.dtype)
+    # Rows with unequal noise have the edge of fewer even ones. In a wide table the loudest sets it.
+    levels = gain.mean(2)
+    unevenness = levels.max(1) if _is_wide(seen) else ((levels**3).sum(1) / count) ** 0.5
+    coverage = Coverage(present, count - center, xp.maximum((count - center) / unevenness, 1))
+    gain = gain**0.5
+    predicted = _predictions(constant(known), gain, coverage, center, white)
+    tables = xp.where(gain == 1, known, predicted + gain * (known - predicted))
+    return xp.where(
+        present[..., None], tables, column_means(tables, present[..., None], center)
+    ), coverage
 
 
-def _filled(tables: Array, center: bool, white: bool) -> tuple[Array, Array]:
-    xp, (_, n, p) = namespace(tables), tables.shape
-    seen = ~xp.isnan(tables)
-    known = xp.where(seen, tables, 0)
-    sound = xp.isfinite(squared(known).sum((1, 2))) & seen.any(1).all(1)
-    seen |= ~sound[:, None, None]
-    known = xp.where(sound[:, None, None], known, xp.eye(n, p, dtype=tables.dtype))
-    share = seen.mean(1, keepdims=True, dtype=tables.real.dtype)
-    predicted = _predictions(constant(known), seen, share, center, white)
-    return xp.where(share < 1, _joined(known, seen, share, predicted), known), sound
+def _is_wide(tables: Array) -> bool:
+    return tables.shape[1] < TALL * tables.shape[2]
 
 
-def _joined(known: Array, seen: Array, share: Array, predicted: Array) -> Array:
-    return predicted + seen * (known - predicted) * share**-0.5
+def _noise_gain(seen: Array, present: Array) -> Array:
+    """Variances for the entries, that average 1 down each column. Sinkhorn's (1964) scaling."""
+    gain, count = seen, present.sum(1).astype(seen.dtype)[:, None, None]
+    entries = seen.sum(2, keepdims=True)
+    # A few entries cannot stand for a whole row: their own chance size would be a component.
+    level = (MOST_ROW_GAIN * entries / entries.max(1, keepdims=True)).clip(0, 1)
+    for _ in range(BALANCING_ROUNDS * _is_wide(seen)):
+        gain = gain * count / gain.sum(1, keepdims=True)
+        gain = gain * level * inverse(gain.mean(2, keepdims=True))
+    return gain * count / gain.sum(1, keepdims=True)
 
 
-def _predictions(known: Array, seen: Array, share: Array, center: bool, white: bool) -> Array:
-    xp, n = namespace(known), known.shape[1]
-    origin = xp.take_along_axis(known, seen.argmax(1)[:, None], 1) * center
-    mean = origin + (seen * (known - origin)).mean(1, keepdims=True) / share * center
-    variance = squared(seen * (known - mean)).mean(1, keepdims=True) / share
+def column_means(tables: Array, weights: Array, center: bool) -> Array:
+    """With a weight for each row or each entry; zero unless `center`. A constant's is exact."""
+    origin = namespace(tables).take_along_axis(tables, weights.argmax(1)[:, None], 1)
+    count = weights.sum(1, keepdims=True, dtype=tables.real.dtype)
+    return (origin + (weights * (tables - origin)).sum(1, keepdims=True) / count) * center
+
+
+def _predictions(known: Array, gain: Array, coverage: Coverage, center: bool, white: bool) -> Array:
+    xp, seen = namespace(known), gain > 0
+    mean = column_means(known, seen, center)
+    variance = column_means(squared(known - mean), seen, True)
     scale = (variance.mean(2, keepdims=True) if white else variance) ** 0.5
 
     def step(state: Any, fixed: Any) -> Any:
-        (old, _, rounds), (standard, seen, share) = state, fixed
-        rows, shift = centered(_joined(standard, seen, share, old), center=center)
+        (old, _, rounds), (standard, gain, coverage) = state, fixed
+        joined, present = old + gain * (standard - old), coverage.present[..., None]
+        shift = column_means(joined, present, center)
+        rows = (joined - shift) * present
         squares, vectors = principal(rows)
-        signal = signal_in(rows, squares, n - center, ALPHA)
+        signal = signal_in(rows, squares, coverage, ALPHA)
         # Until a strong component is filled in, its gaps pass for weaker ones. So those wait.
         waiting = signal.shares * (squares < squares[:, :1] * PATIENCE ** (rounds[:, None] + 1))
         new = shrunk(rows, vectors, signal._replace(shares=signal.shares - waiting)) + shift
-        change = (~seen * squared(new - old)).sum((1, 2)) / ((1 - share).sum((1, 2)) * n)
-        return new, (change > TOLERANCE**2) | waiting.any(1), rounds + 1
+        gaps = (gain == 0) & present
+        moving = (gaps * (squared(new - old) - TOLERANCE**2)).sum((1, 2)) > 0
+        return new, moving | waiting.any(1), rounds + 1
 
-    start = xp.zeros_like(known), (share < 1).any((1, 2)), xp.zeros(len(known), int)
-    fixed = seen * (known - mean) * inverse(scale), seen, share
+    running = (~seen & coverage.present[..., None]).any((1, 2))
+    start = xp.zeros_like(known), running, xp.zeros(len(known), int)
+    fixed = seen * (known - mean) * inverse(scale), gain, coverage
     standard = iterate(step, lambda state: state[1] & (state[2] < MOST_ROUNDS), start, fixed)[0]
     return mean + scale * standard

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from rmtjax._arrays import Array
 from rmtjax.estimators._sample import Sample, entry, least, times, total
-from rmtjax.inference._members import may, namespace
+from rmtjax.inference._members import epsilon, may, namespace
 
 # These were chosen on 15 population spectra at shapes from 30 x 8 to 2000 x 200. A change of a
 # third in any of them moves the average error by about 1%.
@@ -111,14 +111,13 @@ def _refined(
 
 
 def _null_variance(sample: Sample, variances: Array, low: Array) -> Array:
-    """From theta just below zero. What is null only because columns depend gets the least."""
+    """From theta just below zero. Where columns depend, as much as one row could add."""
     xp, values, active = namespace(variances), sample.values, sample.values > 0
-    smallest, nearness, nulls = (
-        least(variances, active),
-        active / (values + low),
-        sample.p - sample.count,
-    )
+    smallest, nulls = least(variances, active), sample.p - sample.count
+    nearness = active / (values + low)
     kernel = values * nearness
     rest = sample.theta(kernel[..., None], total(kernel)) - total((variances - smallest) * nearness)
     null = rest / (total(nearness) + nulls / low)
-    return xp.where(nulls > 0, xp.maximum(null, 1e-3 * smallest), smallest)
+    null = xp.where(nulls > 0, xp.maximum(null, 1e-3 * smallest), smallest / sample.dof)
+    definite = xp.minimum(smallest, 100 * epsilon(values) * sample.p)  # above rounding
+    return xp.maximum(null, definite)

@@ -17,6 +17,14 @@ from rmtjax.linalg import eigh, eigvalsh
 LEAST_MEMBERS_TO_TABULATE = 32
 
 
+class Coverage(NamedTuple):
+    """What the missing values leave."""
+
+    present: Array  # (members, n), the rows that have a value
+    dof: Array  # of those rows
+    tested_dof: Array  # fewer, if the gaps are uneven
+
+
 class Signal(NamedTuple):
     rank: Array
     noise_variance: Array
@@ -65,7 +73,9 @@ def varying_columns(rows: Array) -> Array:
     return seen.sum(1).astype(rows.real.dtype)
 
 
-def signal_in(rows: Array, squares: Array, dof: int, alpha: float, rank: Array = None) -> Signal:
+def signal_in(
+    rows: Array, squares: Array, coverage: Coverage, alpha: float, rank: Array = None
+) -> Signal:
     """The fit's rank and noise level from squared singular values, and the optimal shrinker.
 
     With x an eigenvalue over the noise and a, b the edges of the Marchenko-Pastur law, the share
@@ -74,16 +84,16 @@ def signal_in(rows: Array, squares: Array, dof: int, alpha: float, rank: Array =
     xp, size = namespace(squares), squares.shape[1]
     unit = xp.where(squares[:, :1] > 0, constant(squares[:, :1]), 1)
     values, p, beta = squares / unit, xp.maximum(varying_columns(rows), 1), beta_of(rows)
-    dofs = xp.full_like(p, dof)
+    dof, dofs = coverage.dof, coverage.tested_dof
     if rank is None:
         ranks = _significant(constant(values), dofs, p, beta, alpha)
     else:
-        ranks = xp.minimum(rank, xp.minimum(dofs, p) - 1).astype(np.int32)
+        ranks = xp.minimum(rank, xp.minimum(dof, p) - 1).astype(np.int32)
     width = size if xp is not np else int(ranks.max(initial=0))
     # Data with no noise at all still needs a level to divide by.
     floored = xp.maximum(values, epsilon(values) ** 2)
     variance = inversion(Evidence(floored, dofs, p, ranks, xp.full_like(p, xp.nan)), width)[1]
-    root = (p / dof)[:, None] ** 0.5
+    root = (p / dofs)[:, None] ** 0.5
     noise = variance[:, None] * inverse(values[:, :width])
     below, above = 1 - noise * (1 - root) ** 2, 1 - noise * (1 + root) ** 2
     kept = first(ranks, width) & (above > 0)
@@ -92,7 +102,8 @@ def signal_in(rows: Array, squares: Array, dof: int, alpha: float, rank: Array =
 
 
 def _significant(values: Array, dof: Array, p: Array, beta: int, alpha: float) -> Array:
-    if isinstance(p, np.ndarray) and len(p) >= LEAST_MEMBERS_TO_TABULATE and (p == p[0]).all():
+    many = isinstance(p, np.ndarray) and len(p) >= LEAST_MEMBERS_TO_TABULATE
+    if many and ((p == p[0]) & (dof == dof[0])).all():
         critical = _critical_shares(dof[0], p[0], values.shape[1], beta, alpha)
         return np.minimum.accumulate(values > critical * tail_sums(values), 1).sum(1, np.int32)
     return count_components(sequential_pvalues(values, dof, p, beta, alpha=alpha), alpha)
@@ -101,7 +112,7 @@ def _significant(values: Array, dof: Array, p: Array, beta: int, alpha: float) -
 @functools.lru_cache(64)
 def _critical_shares(dof: float, p: float, size: int, beta: int, alpha: float) -> np.ndarray:
     """The same tests, turned round: members of one shape share their critical values."""
-    taken = np.arange(min(dof, p) - 1)
+    taken = np.arange(min(dof, p) - 1.5)
     critical = RootOverTrace(dof - taken, p - taken, beta).isf(alpha)
     return np.pad(critical, (0, size - len(taken)), constant_values=2)
 

@@ -32,10 +32,15 @@ class Sample(NamedTuple):
 
 
 def gaussian_sample(values: Array, dof: Array, p: int, beta: int) -> tuple[Sample, Array]:
-    """Linear dependence takes dimensions from the shorter side. Also gives the mean eigenvalue."""
+    """Also gives the mean eigenvalue.
+
+    Linear dependence takes dimensions from the columns; but if there are more of those than rows,
+    and the rank is not far below what a bootstrap leaves, then from the rows.
+    """
     xp = namespace(values)
-    count, wide = total((values > 0).astype(values.dtype)), p > dof + 0.5
+    count = total((values > 0).astype(values.dtype))
     count = count + (count == 0)
+    wide = (p > dof + 0.5) & (3 * count > dof)
     dof, p = dof - (dof - count) * (dof > count) * wide, count + (p - count) * wide
     unit = total(values) / p
     values = values / unit
@@ -53,6 +58,11 @@ def linear_slope(second: Array, squares: Array) -> Array:
 def lone(stack: Array) -> Array:
     """Without the axis of members, if NumPy has only one."""
     return stack[0] if isinstance(stack, np.ndarray) and len(stack) == 1 else stack
+
+
+def each(numbers: Array) -> Array:
+    """One for each member, in the shape that `total` gives."""
+    return numbers[0] if isinstance(numbers, np.ndarray) and len(numbers) == 1 else numbers[:, None]
 
 
 def total(array: Array) -> Array:

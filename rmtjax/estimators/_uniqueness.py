@@ -51,7 +51,7 @@ def _is_free(logs: Array, slope: Array) -> Array:
     return (logs > math.log(LEAST_NOISE) + 1e-3) | (slope < 0)
 
 
-def count_factors(rows: Array, dof: int, size: int, alpha: float) -> Array:
+def count_factors(rows: Array, dof: Array, size: int, alpha: float) -> Array:
     """Count the eigenvalues beyond Tracy-Widom's edge, in units of the noise; refit; repeat.
 
     With too few factors the noise is overstated, so the count rises from below.
@@ -59,12 +59,11 @@ def count_factors(rows: Array, dof: int, size: int, alpha: float) -> Array:
     xp, rows = namespace(rows), _compressed(rows)
     p = xp.maximum(rows.any(1).sum(1), 1).astype(rows.real.dtype)
 
-    def count(logs: Array, rank: Array, rows: Array, p: Array) -> Array:
+    def count(logs: Array, rank: Array, rows: Array, dof: Array, p: Array) -> Array:
         values = principal(rows * xp.exp(-logs / 2)[:, None], vectors=False)[0]
-        dofs = xp.full_like(p, dof)
-        variance = dofs / (dofs - rank.astype(p.dtype))  # the fit takes that much out of the noise
-        pvalues = sequential_pvalues(values, dofs, p, beta_of(rows), variance=variance)
-        most = xp.minimum(most_components(xp.minimum(dofs, p)), size).astype(np.int32)
+        variance = dof / (dof - rank.astype(p.dtype))  # the fit takes that much out of the noise
+        pvalues = sequential_pvalues(values, dof, p, beta_of(rows), variance=variance)
+        most = xp.minimum(most_components(xp.minimum(dof, p)), size).astype(np.int32)
         return xp.maximum(rank, xp.minimum(count_components(pvalues, alpha), most))
 
     def step(state: tuple[Array, Array], fixed: Any) -> tuple[Array, Array]:
@@ -73,8 +72,8 @@ def count_factors(rows: Array, dof: int, size: int, alpha: float) -> Array:
         return rank, count(logs, rank, *fixed)
 
     none = xp.zeros(len(rows), np.int32)
-    start = none, count(xp.zeros_like(rows[:, 0].real), none, rows, p)
-    return iterate(step, lambda state: state[1] > state[0], start, (rows, p))[1]
+    start = none, count(xp.zeros_like(rows[:, 0].real), none, rows, dof, p)
+    return iterate(step, lambda state: state[1] > state[0], start, (rows, dof, p))[1]
 
 
 def most_likely(rows: Array, rank: Array, width: int) -> tuple[Array, Array]:

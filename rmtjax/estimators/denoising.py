@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax._either import centered
 from rmtjax.estimators._checks import as_data, checked_sizes
-from rmtjax.estimators._missing import each_table
 from rmtjax.estimators._principal import principal, shrunk, signal_in
 from rmtjax.estimators._results import finished
 from rmtjax.estimators._stacks import Outcome
+from rmtjax.estimators._tables import Data, each_table
 
 
 class Denoised(NamedTuple):
@@ -46,14 +45,11 @@ def denoise(
     return finished(X, table, each_table(_denoise, table, chooses=True, white=True, **options))
 
 
-def _denoise(
-    tables: Array, *, rank: int | None, alpha: float, center: bool, choices: Array = None
-) -> Outcome:
-    rows, mean = centered(tables, center=center)
-    squares, vectors = principal(rows)
+def _denoise(data: Data, *, rank: int | None, alpha: float, choices: Array = None) -> Outcome:
+    squares, vectors = principal(data.rows)
     signal = signal_in(
-        rows, squares, tables.shape[1] - center, alpha, rank if choices is None else choices
+        data.rows, squares, data.coverage, alpha, rank if choices is None else choices
     )
-    fitted = shrunk(rows, vectors, signal)
-    fitted += mean
+    fitted = shrunk(data.rows, vectors, signal)
+    fitted += data.mean
     return Outcome(Denoised(fitted, *signal[:2]), squares[:, 0] >= 0, signal.rank)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_traced
-from rmtjax._either import centered, constant
+from rmtjax._either import constant
 from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
-from rmtjax.estimators._missing import each_table
 from rmtjax.estimators._principal import decomposed
 from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
 from rmtjax.estimators._stacks import Outcome
+from rmtjax.estimators._tables import Data, each_table
 from rmtjax.inference._members import epsilon, first, matmul, namespace, resized, squared
 from rmtjax.inference.hypotheses._design import as_codes, split_by_group
 from rmtjax.inference.hypotheses._roy import roy_log_pvalue
@@ -100,8 +100,9 @@ def discriminant_analysis(
         raise_for_entries(table)
         raise ValueError(
             f"The covariance within groups is singular ({n} rows, {count} groups, {p} columns). "
-            "Drop columns that are constant within groups or, with too few rows, give "
-            "rmtjax.sklearn.ShrunkCovariance to scikit-learn's LinearDiscriminantAnalysis."
+            "Drop columns that are constant within groups, and groups with no values. With too few "
+            "rows, give rmtjax.sklearn.ShrunkCovariance to scikit-learn's "
+            "LinearDiscriminantAnalysis."
         )
     classes = np.asarray(groups, object)[np.unique(codes, return_index=True)[1]]
     result = finished(X, table, result, components=0, centres=1)
@@ -109,39 +110,33 @@ def discriminant_analysis(
 
 
 def _discriminate(
-    tables: Array,
-    codes: Array,
-    *,
-    center: bool,
-    groups: int,
-    size: int,
-    alpha: float | None,
-    choices: Array = None,
+    data: Data, codes: Array, *, groups: int, size: int, alpha: float | None, choices: Array = None
 ) -> Outcome:
-    xp, (_, n, columns), (rows, mean) = (
-        namespace(tables),
-        tables.shape,
-        centered(tables, center=center),
-    )
-    scale, eps, most = screened(tables)[1], epsilon(rows), min(groups - 1, columns)
-    between, within, counts = split_by_group(rows / scale, codes, groups)
+    xp, (members, n, columns) = namespace(data.rows), data.rows.shape
+    scale, eps, most = screened(data.tables)[1], epsilon(data.rows), min(groups - 1, columns)
+    codes = xp.where(data.coverage.present, codes, groups)  # empty rows are a group, left out
+    between, within, counts = split_by_group(data.rows / scale, codes, groups + 1)
+    between, counts = between[:, :groups], counts[:, :groups]
+    error_dof = counts.sum(1, keepdims=True) - groups
     span = basis(xp.concatenate([between, within], 1), rounding_of(n, eps))
     block = span.vectors[:, :groups]
     cosines, left = (part[..., :most] for part in decomposed(matmul(block, block.conj().mT)))
-    sound = (span.rank > 0) & (span.rank <= n - groups) & (cosines[:, 0] < 1 - 16 * eps)
+    sound = (span.rank > 0) & (span.rank <= error_dof[:, 0]) & (cosines[:, 0] < 1 - 16 * eps)
+    sound &= counts.all(1)
     cosines = xp.where(sound[:, None], xp.maximum(cosines, 0), 0)
-    roots, rank = cosines / (1 - cosines), xp.full(len(rows), size) if choices is None else choices
+    roots, rank = cosines / (1 - cosines), xp.full(members, size) if choices is None else choices
     if alpha is not None and choices is None and n > groups:
-        law = RoyRoot.of(min(columns, n - groups), groups - 1, n - groups, beta_of(rows))
+        law = RoyRoot.of(min(columns, n - groups), groups - 1, n - groups, beta_of(block))
         j, zero = xp.arange(most), xp.zeros(roots.shape, int)
-        sizes = span.rank[:, None] - j, groups - 1 - j + zero, n - groups + zero
+        sizes = span.rank[:, None] - j, groups - 1 - j + zero, error_dof + zero
         log_pvalues = xp.nan_to_num(roy_log_pvalue(law, constant(roots), *sizes))
         rank = (running_maximum(log_pvalues) < math.log(alpha)).sum(1)
     kept = (first(rank, most) & (cosines > 0))[:, None]
-    spread = xp.where(kept, (cosines * (1 - cosines))[:, None] / max(n - groups, 1), 1) ** 0.5
+    counts, error_dof = counts.astype(roots.dtype), error_dof.astype(roots.dtype)
+    spread = xp.where(kept, (cosines * (1 - cosines) / xp.maximum(error_dof, 1))[:, None], 1) ** 0.5
     directions = matmul(span.transform, matmul(block.conj().mT, left)) / (spread * scale.mT)
     directions = resized(kept * with_largest_entry_positive(xp.where(kept, directions, 1)), size)
-    counts = counts.astype(roots.dtype)
     centres = matmul(between * scale / counts[..., None] ** 0.5, directions)
-    parts = mean[:, 0], rank.astype(np.int32), directions.mT, roots, centres, counts / n
+    priors = counts / (error_dof + groups)
+    parts = data.mean[:, 0], rank.astype(np.int32), directions.mT, roots, centres, priors
     return Outcome(Discriminants(*parts), sound, rank)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax._either import centered, constant
+from rmtjax._either import constant
 from rmtjax.estimators._checks import as_data, checked_sizes
-from rmtjax.estimators._missing import each_table
 from rmtjax.estimators._results import Fitted, finished, result_type
 from rmtjax.estimators._stacks import Outcome
+from rmtjax.estimators._tables import Data, each_table
 from rmtjax.estimators._uniqueness import count_factors, most_likely, profile
 from rmtjax.inference._members import (
     inverse,
@@ -72,25 +72,20 @@ def factor_analysis(
 
 
 def _factor_analysis(
-    tables: Array, *, center: bool, size: int, alpha: float | None, choices: Array = None
+    data: Data, *, size: int, alpha: float | None, choices: Array = None
 ) -> Outcome:
-    xp, dof, (rows, mean) = (
-        namespace(tables),
-        tables.shape[1] - center,
-        centered(tables, center=center),
-    )
-    squares = squared(rows).sum(1)
+    xp, squares = namespace(data.rows), squared(data.rows).sum(1)
     lengths = xp.where(squares > 0, squares, 1) ** 0.5
-    rows = rows / lengths[:, None]
+    rows = data.rows / lengths[:, None]
     rank = xp.full(len(rows), size, np.int32) if choices is None else choices
     if alpha is not None and choices is None:
-        rank = count_factors(constant(rows), dof, size, alpha)
+        rank = count_factors(constant(rows), data.coverage.tested_dof, size, alpha)
     width = int(rank.max(initial=0)) if xp is np else size
     logs, converged = most_likely(rows, rank, width)
     loadings = profile(logs, rows, rank, width).loadings
-    scale = lengths * xp.exp(logs / 2) * (squares > 0) * dof**-0.5
+    scale = lengths * xp.exp(logs / 2) * (squares > 0) * data.coverage.dof[:, None] ** -0.5
     loadings, used = loadings * scale[..., None], (constant(loadings) != 0).any(1, keepdims=True)
     loadings = used * with_largest_entry_positive(xp.where(used, loadings, 1))
     components = resized(loadings.mT, size, 1)
-    result = Factors(mean[:, 0], rank, components, scale**2, converged.astype(np.int32))
+    result = Factors(data.mean[:, 0], rank, components, scale**2, converged.astype(np.int32))
     return Outcome(result, squares.any(1), rank)

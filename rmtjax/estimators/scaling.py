@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_numbers, is_jax
+from rmtjax._arrays import Array, ArrayLike, as_numbers, is_jax, working_dtype
 from rmtjax._either import constant
 from rmtjax.estimators._checks import checked_sizes
 from rmtjax.estimators._principal import decomposed
@@ -60,6 +60,7 @@ def mds(
         raise ValueError("distances must be real, and between two points or more.")
     rank, size = checked_sizes((n, n), False, rank, max_rank, alpha)
     options = {"size": size, "alpha": float(alpha) if rank is None else None}
+    options["largest"] = float(np.finfo(working_dtype(matrix)).max)
     result = each_member(_embed, matrix, chooses=True, **options)
     if is_alone(matrix, result) and result.rank < 0:
         raise_if_unsound(matrix.astype(float), "distances")
@@ -70,12 +71,14 @@ def mds(
     return finished(distances, matrix, result, coordinates=1)
 
 
-def _embed(distances: Array, *, size: int, alpha: float | None, choices: Array = None) -> Outcome:
+def _embed(
+    distances: Array, *, size: int, alpha: float | None, largest: float, choices: Array = None
+) -> Outcome:
     xp, n = namespace(distances), distances.shape[1]
     unit = constant(distances.max((1, 2), keepdims=True))
     faults = abs(distances - distances.mT) + abs(distances) * xp.eye(n, dtype=distances.dtype)
     sound = ((distances >= 0) & (faults <= ASYMMETRY_LIMIT * unit)).all((1, 2))
-    sound &= xp.isfinite(n * unit[:, 0, 0] ** 2)
+    sound &= unit[:, 0, 0] < (largest / n) ** 0.5
     unit = xp.where(sound[:, None, None] & (unit > 0), unit, 1)
     squares = (xp.where(sound[:, None, None], distances + distances.mT, 0) / (2 * unit)) ** 2
     squares = squares - squares.mean(1, keepdims=True)

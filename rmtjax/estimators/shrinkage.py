@@ -4,16 +4,22 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of
-from rmtjax._either import centered
 from rmtjax.estimators._checks import as_data, raise_for_table
-from rmtjax.estimators._leverage import Rows, in_even_groups, measured_sample, unevenness
-from rmtjax.estimators._missing import each_table
+from rmtjax.estimators._leverage import (
+    Rows,
+    freedom_of,
+    in_even_groups,
+    measured_sample,
+    unevenness,
+)
+from rmtjax.estimators._missing import column_means
 from rmtjax.estimators._oracle import best_eigenvalues
 from rmtjax.estimators._principal import decomposed, principal
-from rmtjax.estimators._sample import Sample, gaussian_sample, lone
+from rmtjax.estimators._sample import Sample, each, gaussian_sample, lone, total
 from rmtjax.estimators._stacks import Outcome, each_member
+from rmtjax.estimators._tables import Data, each_table
 from rmtjax.inference import options
-from rmtjax.inference._members import dot, matmul, namespace, take
+from rmtjax.inference._members import matmul, namespace, take
 from rmtjax.linalg import Spectrum
 from rmtjax.linalg.hermitian import as_square, failed_alone, hermitian_part
 from rmtjax.linalg.spectra import ROUNDING_LIMIT
@@ -74,21 +80,22 @@ def _of_covariances(matrices: Array, dof: Array, *, precision: bool) -> Outcome:
     return Outcome(_rebuilt(vectors, unit, *best_eigenvalues(sample, precision)), sound)
 
 
-def _of_rows(tables: Array, *, center: bool, precision: bool) -> Outcome:
-    xp, (_, n, p), rows = namespace(tables), tables.shape, centered(tables, center=center)[0]
-    (squares, vectors), dof = principal(rows), n - center
+def _of_rows(data: Data, *, precision: bool) -> Outcome:
+    rows, dof = data.rows, each(data.coverage.dof)
+    xp, (members, n, p), (squares, vectors) = namespace(rows), rows.shape, principal(rows)
     sample, unit = gaussian_sample(lone(squares), dof, p, beta_of(rows))
-    seen = Rows.of(lone(rows), lone(vectors), sample.values, unit)
-    trust = unevenness(seen, sample.dof)
+    seen, count = Rows.of(lone(rows), lone(vectors), sample, unit), dof + data.center
+    trust = unevenness(seen, count, sample.dof)
 
     def measured(index: Array = None) -> Sample:
-        parts = (sample, seen, trust) if index is None else take((sample, seen, trust), index)
-        return measured_sample(*parts[:2], xp.full(n, dof / n, squares.dtype), dof, parts[2])
+        parts = sample, seen, lone(data.coverage.present) / count, trust
+        own, its_rows, shares, its_trust = parts if index is None else take(parts, index)
+        return measured_sample(own, its_rows, shares, data.center, its_trust)
 
     if xp is not np:
         chosen = jax.lax.cond((trust > 0).any(), measured, lambda: in_even_groups(sample, n))
         best, null = best_eigenvalues(chosen, precision)
-    elif len(tables) == 1:
+    elif members == 1:
         best, null = best_eigenvalues(measured() if trust > 0 else sample, precision)
     else:
         best, null = best_eigenvalues(sample, precision)
@@ -97,19 +104,19 @@ def _of_rows(tables: Array, *, center: bool, precision: bool) -> Outcome:
     return Outcome(_rebuilt(vectors, unit / dof, best, null), squares[:, 0] > 0)
 
 
-def _of_weighted_rows(tables: Array, weights: Array, *, center: bool, precision: bool) -> Outcome:
-    xp = namespace(tables)
-    shares = xp.asarray(weights, tables.real.dtype)
-    sound, shares = (shares >= 0).all(), shares / shares.sum()
-    freedom = (shares > 0) * (1 - center * shares)
-    roots = (shares > 0) * xp.where(shares > 0, shares / dot(shares, freedom), 1) ** 0.5
-    rows = centered(tables, shares, center=center)[0] * roots[:, None]
+def _of_weighted_rows(data: Data, weights: Array, *, precision: bool) -> Outcome:
+    xp, tables, center = namespace(data.tables), data.tables, data.center
+    shares = xp.asarray(weights, tables.real.dtype) * data.coverage.present
+    shares = shares / total(shares)
+    freedom = freedom_of(shares, center)
+    roots = (shares > 0) * xp.where(shares > 0, shares / total(shares * freedom), 1) ** 0.5
+    rows = (tables - column_means(tables, shares[..., None], center)) * roots[..., None]
     values, vectors = principal(rows)
-    sample, unit = gaussian_sample(lone(values), freedom.sum(), rows.shape[2], beta_of(rows))
-    seen, dof = Rows.of(lone(rows), lone(vectors), sample.values, unit), 1 / dot(shares, shares)
-    sample = measured_sample(sample, seen, freedom, dof - center, xp.ones_like(unit))
+    sample, unit = gaussian_sample(lone(values), total(lone(freedom)), rows.shape[2], beta_of(rows))
+    seen = Rows.of(lone(rows), lone(vectors), sample, unit)
+    sample = measured_sample(sample, seen, lone(shares), center, xp.ones_like(unit))
     result = _rebuilt(vectors, unit, *best_eigenvalues(sample, precision))
-    return Outcome(result, sound & (values[:, 0] > 0))
+    return Outcome(result, (shares >= 0).all(1) & (values[:, 0] > 0))
 
 
 def _rebuilt(vectors: Array, unit: Array, best: Array, null: Array) -> Array:

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
-from rmtjax._either import centered
-from rmtjax.estimators._checks import as_data, checked_sizes
+from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
 from rmtjax.estimators._deflation import Tests, deflate
-from rmtjax.estimators._missing import each_table
 from rmtjax.estimators._noise import Whitening, no_whitening, whitening
 from rmtjax.estimators._principal import (
     principal,
@@ -18,6 +16,7 @@ from rmtjax.estimators._principal import (
 )
 from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
 from rmtjax.estimators._stacks import Outcome
+from rmtjax.estimators._tables import Data, each_table
 from rmtjax.inference._members import (
     dot,
     epsilon,
@@ -96,7 +95,8 @@ def sparse_pca(
     result = each_table(
         _sparse_pca, table, basis, chooses=True, white=True, auto=noise == "auto", **options
     )
-    if is_alone(table, result) and result.rank < 0 and np.isfinite(table).all():
+    if is_alone(table, result) and result.rank < 0:
+        raise_for_entries(table)
         fit_spikes(table, center=center)  # names the fault, if it is one that the fit found
     return finished(X, table, result, components=0, coefficients=0, spikes=0)
 
@@ -121,38 +121,35 @@ class _Choices(NamedTuple):
 
 
 def _sparse_pca(
-    tables: Array,
+    data: Data,
     basis: Array,
     *,
-    center: bool,
     size: int,
     alpha: float,
     counted: bool,
     auto: bool,
     choices: _Choices | None = None,
 ) -> Outcome:
-    xp, dof, (white_rank, noise, masks) = (
-        namespace(tables),
-        tables.shape[1] - center,
-        choices or _Choices(),
-    )
-    rows, mean = centered(tables, center=center)
+    xp, (_, rows, mean, coverage, center) = namespace(data.rows), data
+    white_rank, noise, masks = choices or _Choices()
     if basis is not None:
         basis = xp.asarray(basis, rows.dtype)
         rows = matmul(rows, basis.conj().T)
     squares, p = principal(rows, vectors=False)[0], varying_columns(rows)
-    signal = signal_in(rows, squares, dof, alpha, white_rank)
+    signal = signal_in(rows, squares, coverage, alpha, white_rank)
     if noise is None:
-        noise = whitening(rows, signal, center, alpha) if auto else no_whitening(rows, signal)
+        noise = (
+            whitening(rows, signal, coverage, center, alpha) if auto else no_whitening(rows, signal)
+        )
     variance = xp.where(noise.needed, noise.variance, signal.noise_variance)
     sound = (squares[:, 0] > 0) & (noise.rank >= 0)
     # Data with no noise still needs a unit.
-    unit = xp.where(sound, xp.maximum(variance, epsilon(p) * squares[:, 0] / dof), 1)
+    unit = xp.where(sound, xp.maximum(variance, epsilon(p) * squares[:, 0] / coverage.dof), 1)
     rows = rows * (inverse(noise.scale) * unit[:, None] ** -0.5)[:, None]
     known = xp.where(noise.needed, noise.rank, -1) if counted else size
     tests = Tests(sound * known, alpha if counted else None)
     masks, vectors, spikes = deflate(
-        xp.where(sound[:, None, None], rows, 0), dof, p, size, tests, masks
+        xp.where(sound[:, None, None], rows, 0), coverage, p, size, tests, masks
     )
 
     found, vectors = masks.any(2), vectors * noise.scale[:, None]

@@ -68,7 +68,7 @@ def test_units_do_not_matter(name, seed, scale):
 
 @every
 def test_float32_under_jit_vmap_and_grad_matches_differences_on_the_host(rng, name):
-    estimate, X = ESTIMATES[name][0], tables(2)
+    (estimate, power), X = ESTIMATES[name], tables(2)
     if name == "shrink_covariance":
         X = X.mT  # more columns than rows, so that there is a null space
     weights, step = rng.standard_normal(estimate(X[0]).shape), rng.standard_normal(X.shape) * 1e-4
@@ -76,12 +76,22 @@ def test_float32_under_jit_vmap_and_grad_matches_differences_on_the_host(rng, na
     def loss(X):
         return (weights * estimate(X)).sum((-2, -1))
 
-    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(loss)))(jnp.asarray(X))
+    staged = jax.jit(jax.vmap(jax.value_and_grad(loss)))
+    values, slopes = staged(jnp.asarray(X))
     assert values.dtype == np.float32
     np.testing.assert_allclose(values, loss(X), rtol=2e-3, atol=2e-3)
     differences = (loss(X + step) - loss(X - step)) / 2
     size = 1e-4 * np.linalg.norm(slopes)
     np.testing.assert_allclose((slopes * step).sum((1, 2)), differences, atol=5e-3 * size)
+    for scale in 1e-8, 1e8:
+        found, scaled = (np.asarray(part, float) for part in staged(jnp.asarray(X * scale)))
+        np.testing.assert_allclose(found / scale**power, values, rtol=2e-3, atol=2e-3)
+        np.testing.assert_allclose(scaled / scale ** (power - 1), slopes, atol=100 * size)
+    X[0, 5], X[0, 1:9, 3] = np.nan, np.nan
+    if name != "mds":
+        values, slopes = staged(jnp.asarray(X))
+        np.testing.assert_allclose(values, loss(X), rtol=1e-2, atol=1e-2)
+        assert np.isfinite(slopes).all()
     assert_lowers_for_accelerators(estimate, jnp.asarray(X[0]))
 
 
@@ -93,6 +103,40 @@ def test_a_few_missing_values_change_little(rng, name):
     gappy[:, 5] = np.nan
     with pytest.raises(ValueError, match="Column 5"):
         estimate(gappy)
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATES if name != "mds"])
+def test_empty_rows_are_as_if_absent(name):
+    estimate, (X,) = ESTIMATES[name][0], tables(1)
+    found = estimate(np.where(np.arange(40)[:, None] < 24, X, np.nan))
+    if name == "discriminants":
+        expected = rj.discriminant_analysis(X[:24], GROUPS[:24], rank=1).components
+    else:
+        expected = estimate(X[:24])
+    np.testing.assert_allclose(found[: len(expected)], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("n", "p"), [(90, 20), (20, 200)])
+def test_uneven_gaps_give_no_components(rng, n, p):
+    X = rng.standard_normal((40, n, p))
+    X[np.arange(p) > rng.integers(p // 5, 3 * p // 2, (40, n, 1))] = np.nan  # rows that stop early
+    found = rj.denoise(X)
+    assert np.mean(found.rank > 0) <= 0.05
+    assert found.noise_variance.mean() == pytest.approx(1, abs=0.03)
+    assert np.mean(rj.factor_analysis(X, max_rank=1).rank > 0) <= 0.05
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATES if name != "mds"])
+def test_squares_that_the_dtype_cannot_hold_are_refused(name):
+    (X,) = tables(1)
+    for table, fault in [
+        (X * 1e200, "overflow float64"),
+        (X * 1e-170, "underflow float64"),
+        (jnp.asarray(X * 1e25), "overflow float32"),
+        (jnp.asarray(X * 1e-25), "underflow float32"),
+    ]:
+        with pytest.raises(ValueError, match=fault):
+            ESTIMATES[name][0](table)
 
 
 @pytest.mark.parametrize("name", [name for name in ESTIMATES if name != "shrink_covariance"])

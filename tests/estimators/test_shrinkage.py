@@ -97,6 +97,15 @@ def test_each_loss_wins_by_its_own_measure(rng, n):
     assert error(inverse(precise), inverse(truth)) < error(inverse(plain), inverse(truth))
 
 
+@pytest.mark.parametrize(("n", "p", "rank"), [(400, 40, 20), (60, 100, 5), (60, 8, 1)])
+def test_directions_with_no_variance_get_almost_none(rng, n, p, rank):
+    X, truth = rng.standard_normal((n, p)) * (np.arange(p) < rank), np.diag(np.arange(p) < rank)
+    for weights in None, 1 + rng.random(n):
+        found = rj.shrink_covariance(X, weights=weights)
+        assert np.linalg.eigvalsh(found)[0] > 0
+        assert error(found, truth) < error(np.cov(X.T, aweights=weights), truth) + 2 * p / n**2
+
+
 def test_columns_in_very_different_units_keep_their_variances(rng):
     scales = np.geomspace(1e-3, 1e2, 10)
     found = rj.shrink_covariance(rng.standard_normal((2000, 10)) * scales)

@@ -1,9 +1,12 @@
+import jax
 import numpy as np
 import pytest
 from scipy import fft
 
 import rmtjax as rj
 from benchmarks.sparse_pca import SPARSE, overlap, pca, stack
+from rmtjax.estimators import _deflation
+from rmtjax.estimators._support import find_support
 
 
 def test_finds_a_sparse_component_that_pca_misses():
@@ -52,3 +55,26 @@ def test_unequal_noise_gives_no_component_and_hides_none(rng, spread):
     found = rj.sparse_pca(X + rng.standard_normal((5, 150, 1)) * truth)
     assert (found.rank == 1).all()
     assert overlap(found.components, truth / np.linalg.norm(truth)) > 0.9
+
+
+def test_copies_of_columns_are_not_components(rng):
+    X = rng.standard_normal((100, 12))
+    X[:, 6:] += 2 * rng.standard_normal((100, 1))
+    assert rj.sparse_pca(np.c_[X, X[:, :3]]).rank == 1
+
+
+def test_grad_outside_jit_leaves_the_search_to_numpy(rng, monkeypatch):
+    def on_host_only(rows, *rest):
+        assert isinstance(rows, np.ndarray)
+        return find_support(rows, *rest)
+
+    monkeypatch.setattr(_deflation, "find_support", on_host_only)
+    X, weights = rng.standard_normal((2, 60, 40)), rng.standard_normal(40)
+    X[..., :3] += 2 * rng.standard_normal((2, 60, 1))
+    step = 1e-5 * rng.standard_normal(X.shape)
+
+    def loss(X):
+        return (rj.sparse_pca(X, max_rank=2).components[:, 0] * weights).sum()
+
+    slope = (jax.grad(loss)(jax.numpy.asarray(X)) * step).sum()
+    assert slope == pytest.approx((loss(X + step) - loss(X - step)) / 2, rel=1e-3)
