@@ -86,6 +86,20 @@ class Root(LogitLaw):
         logit, rise = jax.jvp(self._logit, (x,), (x,))  # the slope itself may overflow
         return jnp.log(rise) - jnp.log(x) + log_sigmoid(logit) + log_sigmoid(-logit)
 
+    def _spread(self) -> Array:
+        """Roughly the law's width, over its centre."""
+        return (self.size * (self.size + self.a)) ** -0.4
+
+    def _logit_and_rough_slope(self, x: Array) -> tuple[Array, Array]:
+        """A difference compiles in half the time of the derivative."""
+        if not self.capacity:
+            return self._logit_and_slope(x)
+        eps = float(np.finfo(x.dtype).eps)
+        step = eps ** (1 / 3) * jnp.minimum(x * self._spread(), self._support()[1] - x)
+        after = x + jnp.maximum(step, eps * x)  # to the right, which is the cheaper tail
+        logit, higher = self._logit(jnp.stack([x, after]))
+        return logit, (higher - logit) / (after - x)
+
     def _on_host(self, x: np.ndarray, method: str) -> np.ndarray:
         if self.capacity and _uncompiled.is_quicker(self, x, method):
             return _uncompiled.evaluate(self, x, method)

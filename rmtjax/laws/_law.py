@@ -106,6 +106,10 @@ class Law(Parameterised):
         logit = self._logit(x)
         return logit, jnp.exp(self._log_density(x) - log_sigmoid(logit) - log_sigmoid(-logit))
 
+    def _logit_and_rough_slope(self, x: Array) -> tuple[Array, Array]:
+        """For the search for a quantile, where three digits of the slope are plenty."""
+        return self._logit_and_slope(x)
+
     def _sample(self, key: Any, shape: tuple[int, ...]) -> Array:
         logit = jax.random.logistic(as_key(key), shape, draws_dtype(key, self))
         return _apply(*self._with(logit=logit), method="_draw")

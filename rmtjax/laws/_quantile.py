@@ -21,7 +21,7 @@ def inverse_logit(law: "Law", target: Array) -> Array:
 
     def improve(state: tuple[Any, ...]) -> tuple[Any, ...]:
         x, below, above, done, steps = state
-        logit, slope = law._logit_and_slope(jnp.where(done, jnp.nan, x))
+        logit, slope = law._logit_and_rough_slope(jnp.where(done, jnp.nan, x))
         below, above = jnp.where(logit < target, x, below), jnp.where(logit < target, above, x)
         # In a tail the logit is a power of x, or of the log distance to an edge: flatten both.
         move = (jnp.arcsinh(target) - jnp.arcsinh(logit)) * jnp.hypot(1, logit) / slope

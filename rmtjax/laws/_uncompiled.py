@@ -70,7 +70,7 @@ def _quantile(law: "Root", target: np.float64) -> float:
         logit = np.nan_to_num(_logit(law, typical * np.exp(t)))
         return np.arcsinh(logit) - np.arcsinh(target)  # which flattens the tails
 
-    near, far = 0.0, -np.sign(excess(0.0)) * (law.size * (law.size + law.a)) ** -0.4
+    near, far = 0.0, -np.sign(excess(0.0)) * law._spread()
     while excess(near) * excess(far) > 0:
         near, far = far, 4 * far
     return min(typical * np.exp(brentq(excess, near, far, xtol=2e-16, maxiter=500)), high)

@@ -134,6 +134,16 @@ def test_a_quantile_is_found_without_compiling(p, dof1, spare, logit):
             assert law.sf(law.isf(q)) == pytest.approx(q, rel=1e-8)
 
 
+def test_the_compiled_search_finds_the_same_quantiles(monkeypatch):
+    levels = [1e-200, 1e-9, 0.05, 0.5, 0.95, 1 - 1e-12]
+    laws = [rj.LargestJacobiRoot(*sizes) for sizes in [(5, 6, 26), (20, 10**6, 22), (1, 1, 10**9)]]
+    found = []
+    for steps in (np.inf, 0):
+        monkeypatch.setattr(_uncompiled, "STEPS_BEFORE_COMPILING", steps)
+        found.append([law.isf(levels) for law in laws])
+    assert_allclose(*found, rtol=1e-11)
+
+
 @pytest.mark.usefixtures("one_program")
 def test_repeated_calls_turn_to_the_compiled_program(monkeypatch):
     monkeypatch.setattr(_uncompiled, "STEPS_BEFORE_COMPILING", 100)

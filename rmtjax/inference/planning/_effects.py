@@ -1,13 +1,19 @@
 """What the power functions share."""
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
+import jax.scipy.special
 import numpy as np
+import scipy.special
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, boundary, is_traced
+from rmtjax._arrays import Array, ArrayLike, as_floats, boundary, is_jax, is_traced
 from rmtjax._cache import compiled
+from rmtjax._either import namespace
+
+# So many take NumPy less time than a new shape takes to compile, and little memory.
+MOST_POWERS_UNCOMPILED = 256
 
 
 class Effect(NamedTuple):
@@ -28,18 +34,27 @@ class Effect(NamedTuple):
             raise ValueError(
                 f"{self.name} must be real, at least {self.low} and below {self.high}, not {value}."
             )
-        np.broadcast_shapes(value.shape, hurdles.shape[:-1])
+        count = math.prod(np.broadcast_shapes(value.shape, hurdles.shape[:-1]))
         design = [np.asarray(part, value.dtype) for part in (hurdles, given, alpha)]
-        return boundary(_power)(value, *design, effect=self)
+        if is_jax(value) or count > MOST_POWERS_UNCOMPILED:
+            return boundary(_compiled_power)(value, *design, effect=self)
+        return _power(value, *design, effect=self)[()]
 
 
-@compiled
+def special(array: Array) -> Any:
+    """SciPy's special functions, or JAX's."""
+    return jax.scipy.special if is_jax(array) else scipy.special
+
+
 def _power(value: Array, hurdles: Array, given: Array, alpha: Array, *, effect: Effect) -> Array:
-    valid = (effect.low <= value) & (value < effect.high)
+    xp, valid = namespace(value), (effect.low <= value) & (value < effect.high)
     missed, missed_if_null = (
         effect.miss(hurdles, size[..., None], given[..., None, :]).mean(-1)
-        for size in (jnp.where(valid, value, effect.null), jnp.asarray(effect.null, value.dtype))
+        for size in (xp.where(valid, value, effect.null), xp.asarray(effect.null, value.dtype))
     )
     # The level is known exactly, which takes the simulation's error out of small powers.
     power = 1 - missed * ((1 - alpha) / missed_if_null)
-    return jnp.where(valid, jnp.clip(power, 0, 1), jnp.nan)
+    return xp.where(valid, xp.clip(power, 0, 1), xp.nan)
+
+
+_compiled_power = compiled(_power)

@@ -2,12 +2,11 @@
 
 import math
 
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtr
+from scipy.special import chdtri, ndtr
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax.inference.planning._effects import Effect
+from rmtjax.inference.planning._effects import Effect, special
 from rmtjax.inference.planning._hurdles import as_design, for_each_design, jacobi_hurdles
 
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
@@ -50,22 +49,16 @@ def cca_power(
         raise ValueError("p + q exceeds dof, so the top correlation is always 1. Plan for more.")
     hurdles = for_each_design(jacobi_hurdles, p=p, q=q, dof=dof - q, alpha=alpha)
     effect = Effect("correlation", low=0, null=0, high=1, miss=_miss_correlation)
-    return effect.power(correlation, hurdles, _chi_square_nodes(dof), alpha)
+    return effect.power(correlation, hurdles, chdtri(dof[..., None], ndtr(NODES)), alpha)
 
 
 def _miss_means(hurdles: Array, noncentrality: Array, _: Array = None) -> Array:
     """P((Z + sqrt(noncentrality))^2 < hurdle). The offset keeps the slope at 0 finite."""
-    mean, bound = jnp.sqrt(noncentrality + 1e-6), jnp.sqrt(hurdles)
-    return ndtr(bound - mean) - ndtr(-bound - mean)
+    mean, bound = (noncentrality + 1e-6) ** 0.5, hurdles**0.5
+    return special(mean).ndtr(bound - mean) - special(mean).ndtr(-bound - mean)
 
 
 def _miss_correlation(hurdles: Array, correlation: Array, chi_squares: Array) -> Array:
     noncentrality = (correlation**2 / (1 - correlation**2))[..., None] * chi_squares
     weights = (WEIGHTS / WEIGHTS.sum()).astype(hurdles.dtype)
     return (_miss_means(hurdles[..., None], noncentrality) * weights).sum(-1)
-
-
-def _chi_square_nodes(dof: np.ndarray) -> np.ndarray:
-    from scipy import special
-
-    return special.chdtri(dof[..., None], special.ndtr(NODES))

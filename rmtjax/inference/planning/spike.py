@@ -3,12 +3,12 @@
 import functools
 import math
 
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammainc, ndtr
+from scipy.special import ndtri
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
-from rmtjax.inference.planning._effects import Effect
+from rmtjax._either import namespace
+from rmtjax.inference.planning._effects import Effect, special
 from rmtjax.inference.planning._hurdles import as_design, for_each_design, wishart_hurdles
 
 # From here Wilson and Hilferty's cube root gives the chi-square cdf within 1e-4.
@@ -34,11 +34,11 @@ def power(spike: ArrayLike, dof: ArrayLike, p: ArrayLike, alpha: ArrayLike = 0.0
 
 def _miss(hurdles: Array, spike: Array, dof: Array) -> Array:
     """P(spike chi2(dof) < hurdle)."""
-    dof = dof[..., 0]
-    ratio = hurdles / dof / jnp.maximum(spike, 1e-10)
+    xp, functions, dof = namespace(spike), special(spike), dof[..., 0]
+    ratio = hurdles / dof / xp.maximum(spike, 1e-10)
     few, variance = dof < LEAST_DOF_FOR_CUBE_ROOT, 2 / (9 * dof)
-    exact = gammainc(jnp.where(few, dof / 2, 1), jnp.where(few, ratio * dof / 2, 1))
-    return jnp.where(few, exact, ndtr((jnp.cbrt(ratio) - 1 + variance) / jnp.sqrt(variance)))
+    exact = functions.gammainc(xp.where(few, dof / 2, 1), xp.where(few, ratio * dof / 2, 1))
+    return xp.where(few, exact, functions.ndtr((xp.cbrt(ratio) - 1 + variance) / xp.sqrt(variance)))
 
 
 def sample_size(
@@ -76,7 +76,6 @@ def sample_size(
 
 def _least_dof(spike: float, target: float, p: float, alpha: float) -> float:
     from scipy.optimize import brentq
-    from scipy.special import ndtri
 
     if not (0 < spike < math.inf and 0 < target <= 1):
         return math.nan
