@@ -8,7 +8,7 @@ from rmtjax.estimators._principal import Coverage, principal, shrunk, signal_in
 from rmtjax.inference._members import inverse, iterate, namespace, squared
 
 MOST_ROUNDS = 100
-TOLERANCE = 1e-3  # of a filled entry's root mean square change, over its column's deviation
+TOLERANCE = 1e-3  # of a prediction's root mean square change, over its column's deviation
 ALPHA = 0.01
 PATIENCE = 0.7  # each round admits eigenvalues this much smaller
 # With fewer rows than this for each column, their noise is evened out too.
@@ -34,7 +34,9 @@ def filled(known: Array, seen: Array, center: bool, white: bool) -> tuple[Array,
     levels = gain.mean(2)
     unevenness = levels.max(1) if _is_wide(seen) else ((levels**3).sum(1) / count) ** 0.5
     coverage = Coverage(present, count - center, xp.maximum((count - center) / unevenness, 1))
-    gain = gain**0.5
+    # A column's mean takes one of its own entries, however few they are.
+    entries, count = seen.sum(1, keepdims=True, dtype=gain.dtype), count[:, None, None]
+    gain = (gain * (entries * (count - center) / (count * xp.maximum(entries - center, 1)))) ** 0.5
     predicted = _predictions(constant(known), gain, coverage, center, white)
     tables = xp.where(gain == 1, known, predicted + gain * (known - predicted))
     return xp.where(
@@ -81,9 +83,9 @@ def _predictions(known: Array, gain: Array, coverage: Coverage, center: bool, wh
         # Until a strong component is filled in, its gaps pass for weaker ones. So those wait.
         waiting = signal.shares * (squares < squares[:, :1] * PATIENCE ** (rounds[:, None] + 1))
         new = shrunk(rows, vectors, signal._replace(shares=signal.shares - waiting)) + shift
-        gaps = (gain == 0) & present
-        moving = (gaps * (squared(new - old) - TOLERANCE**2)).sum((1, 2)) > 0
-        return new, moving | waiting.any(1), rounds + 1
+        change = (new - old) / xp.maximum(gain / 1.5, 1)  # a gain above 2 would overshoot for ever
+        moving = (present * (squared(change) - TOLERANCE**2)).sum((1, 2)) > 0
+        return old + change, moving | waiting.any(1), rounds + 1
 
     running = (~seen & coverage.present[..., None]).any((1, 2))
     start = xp.zeros_like(known), running, xp.zeros(len(known), int)

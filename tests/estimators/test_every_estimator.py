@@ -126,6 +126,14 @@ def test_uneven_gaps_give_no_components(rng, n, p):
     assert np.mean(rj.factor_analysis(X, max_rank=1).rank > 0) <= 0.05
 
 
+def test_nearly_empty_columns_do_not_make_the_filling_diverge(rng):
+    X = rng.standard_normal((40, 120, 30))
+    X[..., :5][rng.random((40, 120, 5)) < 0.92] = np.nan
+    found = rj.denoise(X)
+    np.testing.assert_allclose(found.noise_variance, 1, atol=0.2)
+    assert abs(found.signal).max() < 5
+
+
 @pytest.mark.parametrize("name", [name for name in ESTIMATES if name != "mds"])
 def test_squares_that_the_dtype_cannot_hold_are_refused(name):
     (X,) = tables(1)
