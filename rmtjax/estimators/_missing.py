@@ -10,6 +10,7 @@ from rmtjax.inference._members import inverse, iterate, namespace, squared
 MOST_ROUNDS = 100
 TOLERANCE = 1e-3  # of a prediction's root mean square change, over its column's deviation
 ALPHA = 0.01
+MOST_TAKEN = 0.75  # of the entries' noise, by the components
 PATIENCE = 0.7  # each round admits eigenvalues this much smaller
 # With fewer rows than this for each column, their noise is evened out too.
 TALL, BALANCING_ROUNDS, MOST_ROW_GAIN = 2, 3, 3
@@ -37,7 +38,7 @@ def filled(known: Array, seen: Array, center: bool, white: bool) -> tuple[Array,
     # A column's mean takes one of its own entries, however few they are.
     entries, count = seen.sum(1, keepdims=True, dtype=gain.dtype), count[:, None, None]
     gain = (gain * (entries * (count - center) / (count * xp.maximum(entries - center, 1)))) ** 0.5
-    predicted = _predictions(constant(known), gain, coverage, center, white)
+    predicted, gain = _predictions(constant(known), gain, coverage, center, white)
     tables = xp.where(gain == 1, known, predicted + gain * (known - predicted))
     return xp.where(
         present[..., None], tables, column_means(tables, present[..., None], center)
@@ -67,14 +68,18 @@ def column_means(tables: Array, weights: Array, center: bool) -> Array:
     return (origin + (weights * (tables - origin)).sum(1, keepdims=True) / count) * center
 
 
-def _predictions(known: Array, gain: Array, coverage: Coverage, center: bool, white: bool) -> Array:
+def _predictions(
+    known: Array, gain: Array, coverage: Coverage, center: bool, white: bool
+) -> tuple[Array, Array]:
+    """The signal, and the gains that also make up for the noise that fitting it took."""
     xp, seen = namespace(known), gain > 0
     mean = column_means(known, seen, center)
     variance = column_means(squared(known - mean), seen, True)
     scale = (variance.mean(2, keepdims=True) if white else variance) ** 0.5
 
     def step(state: Any, fixed: Any) -> Any:
-        (old, _, rounds), (standard, gain, coverage) = state, fixed
+        (old, _, rounds, restored), (standard, gain, coverage) = state, fixed
+        gain = gain * restored
         joined, present = old + gain * (standard - old), coverage.present[..., None]
         shift = column_means(joined, present, center)
         rows = (joined - shift) * present
@@ -85,10 +90,23 @@ def _predictions(known: Array, gain: Array, coverage: Coverage, center: bool, wh
         new = shrunk(rows, vectors, signal._replace(shares=signal.shares - waiting)) + shift
         change = (new - old) / xp.maximum(gain / 1.5, 1)  # a gain above 2 would overshoot for ever
         moving = (present * (squared(change) - TOLERANCE**2)).sum((1, 2)) > 0
-        return old + change, moving | waiting.any(1), rounds + 1
+        return (
+            old + change,
+            moving | waiting.any(1),
+            rounds + 1,
+            _restoring((signal.shares - waiting).sum(1), gain > 0, coverage),
+        )
 
     running = (~seen & coverage.present[..., None]).any((1, 2))
-    start = xp.zeros_like(known), running, xp.zeros(len(known), int)
+    start = xp.zeros_like(known), running, xp.zeros(len(known), int), xp.ones_like(gain[:, :1, :1])
     fixed = seen * (known - mean) * inverse(scale), gain, coverage
-    standard = iterate(step, lambda state: state[1] & (state[2] < MOST_ROUNDS), start, fixed)[0]
-    return mean + scale * standard
+    end = iterate(step, lambda state: state[1] & (state[2] < MOST_ROUNDS), start, fixed)
+    return mean + scale * end[0], gain * end[3]
+
+
+def _restoring(rank: Array, seen: Array, coverage: Coverage) -> Array:
+    """A fit of this rank takes a larger share of the noise from fewer entries than from all."""
+    xp, n, p = namespace(rank), coverage.present.sum(1, dtype=rank.dtype), seen.shape[2]
+    entries = seen.sum((1, 2), dtype=rank.dtype)
+    taken = xp.minimum(rank * (n + p - rank), MOST_TAKEN * entries)
+    return ((1 - taken / (n * p)) / (1 - taken / entries))[:, None, None] ** 0.5
