@@ -1,6 +1,6 @@
 """Every public function, timed from NumPy, under `jit` and on its first call, small and large.
 
-    python -m benchmarks.public                      # all: about half an hour
+    python -m benchmarks.public                      # all: about an hour
     python -m benchmarks.public cca 'TracyWidom.*'   # names or patterns
 
 Each row runs in two new processes that share an empty cache folder: the first fills it.

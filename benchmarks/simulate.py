@@ -73,6 +73,7 @@ def speed():
     compare(2000, 1000, 10_000, (), 1)
     compare(400, 200, 10_000, (), None)
     compare(2000, 1000, 1000, (5, 3, 2), 5)
+    compare(4000, 2000, 32, (5, 3), None)
     compare(20, 10, 100_000, (), None)
 
 
