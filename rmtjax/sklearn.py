@@ -17,7 +17,7 @@ from rmtjax._arrays import Array, ArrayLike
 from rmtjax.estimators.shrinkage import shrink_covariance
 from rmtjax.estimators.sparse import sparse_pca
 from rmtjax.inference.fit import fit_spikes
-from rmtjax.linalg import matrix_function
+from rmtjax.linalg import eigh
 
 
 class NoComponentWarning(UserWarning):
@@ -111,24 +111,33 @@ class SpikedPCA(_Components):
         return fit_spikes(X, rank, self.alpha, self.noise, max_rank=self.max_components)
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        self._known, self._known_rows = np.unique(_fingerprints(self._fit(X)), return_index=True)
+        X = self._fit(X)
+        self._hashed_as = np.float32 if _survives_single_precision(X) else np.float64
+        prints = _fingerprints(X, self._hashed_as)
+        self._known, self._known_rows = np.unique(prints, return_index=True)
         return self
 
     def _scores(self, X: np.ndarray) -> Array:
-        scores, prints = self.fit_.transform(X), _fingerprints(X)
+        scores, prints = self.fit_.transform(X), _fingerprints(X, self._hashed_as)
         places = np.searchsorted(self._known, prints) % len(self._known)
         known = self._known[places] == prints
         scores[known] = self.fit_.scores[self._known_rows[places[known]]]
         return scores
 
 
-def _fingerprints(X: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each row, the same in single and double precision."""
+def _survives_single_precision(X: np.ndarray) -> bool:
+    """If so, training rows are recognised in either precision."""
+    low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+    size = np.maximum(-low, high)
+    return bool(((low == high) | (high - low > 1e-3 * size) & (size > 1e-30) & (size < 1e30)).all())
+
+
+def _fingerprints(X: np.ndarray, dtype: type) -> np.ndarray:
+    """A 64-bit hash of each row. It reads 32 bits at a time, for a double may end in zeros."""
     with np.errstate(over="ignore"):
-        mantissas, exponents = np.frexp(X)
-        words = np.nan_to_num(mantissas.astype(np.float32), nan=2).view(np.uint32)
-        words = (words.astype(np.int64) << 12) + exponents
-        return words @ np.random.default_rng(0).integers(2**63, size=X.shape[1])
+        halves = np.ascontiguousarray(X, dtype).view(np.uint32)
+    factors = np.random.default_rng(0).integers(2**64, size=halves.shape[1], dtype=np.uint64)
+    return np.einsum("ij,j->i", halves, factors)
 
 
 class SparseSpikedPCA(_Components):
@@ -172,16 +181,18 @@ class ShrunkCovariance(OneToOneFeatureMixin, TransformerMixin, _AllowsMissing, E
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         X = self._table(X, ensure_min_samples=2)
-        self._set_covariance(shrink_covariance(X, self.loss, not self.assume_centered))
+        self.covariance_ = shrink_covariance(X, self.loss, not self.assume_centered)
+        values, vectors = eigh(self.covariance_)
+        self._whitener = vectors * values**-0.5 @ vectors.T
+        self.precision_ = self._whitener @ self._whitener.T if self.store_precision else None
         self.location_ = np.zeros(X.shape[1]) if self.assume_centered else np.nanmean(X, 0)
         return self
 
     def transform(self, X: ArrayLike) -> Array:
         """Rows times the inverse root of the covariance. A NaN counts as the column's mean."""
         check_is_fitted(self)
-        rows = np.nan_to_num(self._table(X, reset=False) - self.location_)
-        return rows @ matrix_function(self.covariance_, lambda values: values**-0.5)
+        return np.nan_to_num(self._table(X, reset=False) - self.location_) @ self._whitener
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        return check_array(X) @ matrix_function(self.covariance_, np.sqrt) + self.location_
+        return np.linalg.solve(self._whitener, check_array(X).T).T + self.location_

@@ -76,3 +76,9 @@ def test_no_room_for_a_component_is_said_plainly(rng, cls):
         cls().fit(X * [1, 0, 0, 0])
     with pytest.raises(ValueError, match="at least 1"):
         cls(max_components=0).fit(X)
+
+
+def test_rows_far_from_zero_are_told_apart(rng):
+    X = 1e10 + rng.standard_normal((80, 10)) + 3 * rng.standard_normal((80, 1))
+    model = SpikedPCA().fit(X)
+    np.testing.assert_array_equal(model.transform(X), model.fit_.scores)

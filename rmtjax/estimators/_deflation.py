@@ -9,12 +9,11 @@ from jax.ad_checkpoint import checkpoint_name
 
 from rmtjax._arrays import Array, beta_of
 from rmtjax._either import constant
-from rmtjax.estimators._principal import Coverage, over_columns, shorter_gram
+from rmtjax.estimators._principal import Coverage, leading
 from rmtjax.estimators._support import find_support
 from rmtjax.inference._members import inverse, matmul, may, namespace, resized, squared
 from rmtjax.inference.rank import share_pvalues
 from rmtjax.inference.spikes import unbiased
-from rmtjax.linalg import top_eigh
 
 
 class Component(NamedTuple):
@@ -93,6 +92,5 @@ def _next_support(rows: Array, dof: Array, p: Array, index: Array, tests: Tests)
 
 
 def _leading(rows: Array) -> tuple[Array, Array]:
-    """The top eigenvalue of the sum of x x*, and its unit vector."""
-    values, vectors = top_eigh(shorter_gram(rows), 1)
-    return values[:, 0], over_columns(rows, values, vectors)[..., 0]
+    values, vectors = leading(rows, 1)
+    return values[:, 0], vectors[..., 0]

@@ -1,6 +1,6 @@
 """Missing values, filled so that the covariance of the table stays nearly unbiased."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
 from rmtjax._either import constant
@@ -40,9 +40,8 @@ def filled(known: Array, seen: Array, center: bool, white: bool) -> tuple[Array,
     gain = (gain * (entries * (count - center) / (count * xp.maximum(entries - center, 1)))) ** 0.5
     predicted, gain = _predictions(constant(known), gain, coverage, center, white)
     tables = xp.where(gain == 1, known, predicted + gain * (known - predicted))
-    return xp.where(
-        present[..., None], tables, column_means(tables, present[..., None], center)
-    ), coverage
+    means = column_means(tables, present[..., None], center)
+    return xp.where(present[..., None], tables, means), coverage
 
 
 def _is_wide(tables: Array) -> bool:
@@ -68,6 +67,13 @@ def column_means(tables: Array, weights: Array, center: bool) -> Array:
     return (origin + (weights * (tables - origin)).sum(1, keepdims=True) / count) * center
 
 
+class _Round(NamedTuple):
+    predicted: Array  # in standard units
+    restoring: Array  # a further gain, for the noise that the predictions took
+    running: Array
+    number: Array
+
+
 def _predictions(
     known: Array, gain: Array, coverage: Coverage, center: bool, white: bool
 ) -> tuple[Array, Array]:
@@ -77,31 +83,30 @@ def _predictions(
     variance = column_means(squared(known - mean), seen, True)
     scale = (variance.mean(2, keepdims=True) if white else variance) ** 0.5
 
-    def step(state: Any, fixed: Any) -> Any:
-        (old, _, rounds, restored), (standard, gain, coverage) = state, fixed
-        gain = gain * restored
+    def step(last: _Round, fixed: Any) -> _Round:
+        standard, gain, coverage = fixed
+        old, gain, number = last.predicted, gain * last.restoring, last.number + 1
         joined, present = old + gain * (standard - old), coverage.present[..., None]
         shift = column_means(joined, present, center)
         rows = (joined - shift) * present
         squares, vectors = principal(rows)
         signal = signal_in(rows, squares, coverage, ALPHA)
         # Until a strong component is filled in, its gaps pass for weaker ones. So those wait.
-        waiting = signal.shares * (squares < squares[:, :1] * PATIENCE ** (rounds[:, None] + 1))
-        new = shrunk(rows, vectors, signal._replace(shares=signal.shares - waiting)) + shift
+        waiting = signal.shares * (squares < squares[:, :1] * PATIENCE ** number[:, None])
+        signal = signal._replace(shares=signal.shares - waiting)
+        new = shrunk(rows, vectors, signal) + shift
         change = (new - old) / xp.maximum(gain / 1.5, 1)  # a gain above 2 would overshoot for ever
         moving = (present * (squared(change) - TOLERANCE**2)).sum((1, 2)) > 0
-        return (
-            old + change,
-            moving | waiting.any(1),
-            rounds + 1,
-            _restoring((signal.shares - waiting).sum(1), gain > 0, coverage),
+        restoring = _restoring(signal.shares.sum(1), gain > 0, coverage)
+        return _Round(
+            old + change, restoring, (moving | waiting.any(1)) & (number < MOST_ROUNDS), number
         )
 
-    running = (~seen & coverage.present[..., None]).any((1, 2))
-    start = xp.zeros_like(known), running, xp.zeros(len(known), int), xp.ones_like(gain[:, :1, :1])
+    gaps, ones = (~seen & coverage.present[..., None]).any((1, 2)), xp.ones_like(gain[:, :1, :1])
+    start = _Round(xp.zeros_like(known), ones, gaps, xp.zeros(len(known), int))
     fixed = seen * (known - mean) * inverse(scale), gain, coverage
-    end = iterate(step, lambda state: state[1] & (state[2] < MOST_ROUNDS), start, fixed)
-    return mean + scale * end[0], gain * end[3]
+    end = iterate(step, lambda state: state.running, start, fixed)
+    return mean + scale * end.predicted, gain * end.restoring
 
 
 def _restoring(rank: Array, seen: Array, coverage: Coverage) -> Array:

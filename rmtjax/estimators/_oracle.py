@@ -13,7 +13,7 @@ from rmtjax.estimators._sample import Sample, entry, least, times, total
 from rmtjax.inference._members import epsilon, may, namespace
 
 # These were chosen on 15 population spectra at shapes from 30 x 8 to 2000 x 200. A change of a
-# third in any of them moves the average error by about 1%.
+# third in any of them moves the average error by 2% or less.
 PASSES = 3
 BANDWIDTH = 1.9  # relative to an eigenvalue, before its dependence on the sizes
 LEAST_WIDTH = 4  # relative to the small eigenvalues, where dof = p
@@ -94,9 +94,8 @@ def _refined(
     new = new + (new <= 0)  # only a zero eigenvalue, which has no weight
     weights = sharpness_at(new)
     # The large eigenvalues, which make most of the error, are judged by their own evidence.
-    squares = values**2
-    judges, large = xp.stack([xp.sign(values), squares], -1), squares / (1 + squares)
-    shares = xp.stack([1 - large, large], -2) * weights[..., None, :]
+    judges = xp.concatenate([xp.sign(values)[..., None], (values**2)[..., None]], -1)
+    shares = judges.mT * (weights / (1 + values**2))[..., None, :]
     shares = shares / times(weights, judges)[..., None]
     weights, change = weights / new**2, 0 * guess
     for done in range(PASSES):
@@ -119,5 +118,5 @@ def _null_variance(sample: Sample, variances: Array, low: Array) -> Array:
     rest = sample.theta(kernel[..., None], total(kernel)) - total((variances - smallest) * nearness)
     null = rest / (total(nearness) + nulls / low)
     null = xp.where(nulls > 0, xp.maximum(null, 1e-3 * smallest), smallest / sample.dof)
-    definite = xp.minimum(smallest, 100 * epsilon(values) * sample.p)  # above rounding
-    return xp.maximum(null, definite)
+    rounding = 4 * (sample.p + 16) ** 0.5 * epsilon(values) * entry(values, 0 * nulls)
+    return xp.maximum(null, xp.minimum(smallest, rounding))

@@ -12,7 +12,7 @@ from rmtjax.inference.rank import count_components, sequential_pvalues, tail_sum
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.spikes import inversion
 from rmtjax.laws.root_over_trace import RootOverTrace
-from rmtjax.linalg import eigh, eigvalsh
+from rmtjax.linalg import eigh, eigvalsh, top_eigh
 
 LEAST_MEMBERS_TO_TABULATE = 32
 
@@ -31,14 +31,11 @@ class Signal(NamedTuple):
     shares: Array  # of each singular value, the part to keep
 
 
-def decomposed(matrices: Array) -> tuple[Array, Array]:
-    """Descending eigenvalues, with rounding error made zero, and eigenvectors."""
-    values, vectors = eigh(matrices)
-    return (values * (abs(values) > _rounding(values)))[:, ::-1], vectors[..., ::-1]
-
-
-def _rounding(ascending: Array) -> Array:
-    return 4 * ascending.shape[1] ** 0.5 * epsilon(ascending) * ascending[:, -1:]
+def decomposed(matrices: Array, vectors: bool = True) -> tuple[Array, Array]:
+    """Descending eigenvalues, with rounding error made zero, and eigenvectors or None."""
+    values, axes = eigh(matrices) if vectors else (eigvalsh(matrices), None)
+    rounding = 4 * values.shape[1] ** 0.5 * epsilon(values) * values[:, -1:]
+    return (values * (abs(values) > rounding))[:, ::-1], None if axes is None else axes[..., ::-1]
 
 
 def principal(rows: Array, vectors: bool = True) -> tuple[Array, Array]:
@@ -46,19 +43,25 @@ def principal(rows: Array, vectors: bool = True) -> tuple[Array, Array]:
 
     Those of zero eigenvalues may be zero.
     """
-    values, own = eigh(shorter_gram(rows)) if vectors else (eigvalsh(shorter_gram(rows)), None)
-    values = (values * (values > _rounding(values)))[:, ::-1]
-    return values, over_columns(rows, values, own[..., ::-1]) if vectors else None
+    values, axes = decomposed(_shorter_gram(rows), vectors)
+    values = namespace(values).maximum(values, 0)
+    return values, _over_columns(rows, values, axes) if vectors else None
 
 
-def shorter_gram(rows: Array) -> Array:
+def leading(rows: Array, count: int) -> tuple[Array, Array]:
+    """The first `count` of those, which a large table gives much sooner."""
+    values, axes = top_eigh(_shorter_gram(rows), count)
+    return values, _over_columns(rows, values, axes)
+
+
+def _shorter_gram(rows: Array) -> Array:
     """The sum of x x*, or the smaller matrix with the same non-zero eigenvalues."""
     vectors = rows if rows.shape[1] < rows.shape[2] else rows.mT
     return matmul(vectors, vectors.conj().mT)
 
 
-def over_columns(rows: Array, values: Array, vectors: Array) -> Array:
-    """Eigenvectors of the sum of x x*, from those of `shorter_gram`."""
+def _over_columns(rows: Array, values: Array, vectors: Array) -> Array:
+    """Eigenvectors of the sum of x x*, from those of `_shorter_gram`."""
     if rows.shape[1] >= rows.shape[2]:
         return vectors
     scale = (values > 0) * namespace(values).where(values > 0, values, 1) ** -0.5

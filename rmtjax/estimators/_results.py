@@ -8,7 +8,7 @@ import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced
 from rmtjax.estimators._checks import as_dense, raise_for_table
-from rmtjax.inference.result import Labels, _matched, is_frame
+from rmtjax.inference.result import Labels, is_frame, matched_columns
 
 Result = TypeVar("Result")
 
@@ -28,6 +28,8 @@ class Fitted:
     )
 
     def _centred(self, X: ArrayLike) -> Array:
+        if np.ndim(X) == 1:
+            raise ValueError("X must have a row for each sample. For one sample, pass [X].")
         X = _matched(X, self.labels.columns) if self.labels and is_frame(X) else X
         table, mean = as_floats(X=as_dense(X), mean=self.mean)
         if table.shape[-1] != mean.shape[-1]:

@@ -57,10 +57,10 @@ def _of_data(
 
     if xp is np:
         complete, coverage, finite = untouched() if usable.all() else mended()
+    elif whole:
+        complete, coverage, finite = mended()
     else:
-        complete, coverage, finite = (
-            mended() if whole else jax.lax.cond(usable.all(), untouched, mended)
-        )
+        complete, coverage, finite = jax.lax.cond(usable.all(), untouched, mended)
     data = Data(complete, *centered(complete, center), coverage, center)
     result, sound, choices = inner(data, *shared, **static)
     return Outcome(result, sound & finite, choices)

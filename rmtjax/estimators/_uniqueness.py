@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, beta_of
-from rmtjax.estimators._principal import principal
+from rmtjax.estimators._principal import leading, principal
 from rmtjax.inference._members import (
     epsilon,
     first,
@@ -38,7 +38,10 @@ class Profile(NamedTuple):
 
 def profile(logs: Array, rows: Array, rank: Array, width: int) -> Profile:
     xp, scaled = namespace(rows), rows * namespace(rows).exp(-logs / 2)[:, None]
-    values, vectors = (resized(part, width) for part in principal(scaled))
+    few = xp is np and width > 0  # a derivative would need them all
+    values, vectors = (
+        leading(scaled, width) if few else (resized(a, width) for a in principal(scaled))
+    )
     active = first(rank, width) & (values > 1)
     excess, vectors = xp.where(active, values - 1, 1), vectors * active[:, None]
     loadings, variances = vectors * excess[:, None] ** 0.5, squared(scaled).sum(1)
@@ -51,12 +54,13 @@ def _is_free(logs: Array, slope: Array) -> Array:
     return (logs > math.log(LEAST_NOISE) + 1e-3) | (slope < 0)
 
 
-def count_factors(rows: Array, dof: Array, size: int, alpha: float) -> Array:
+def count_factors(rows: Array, dof: Array, size: int, alpha: float) -> tuple[Array, Array]:
     """Count the eigenvalues beyond Tracy-Widom's edge, in units of the noise; refit; repeat.
 
-    With too few factors the noise is overstated, so the count rises from below.
+    With too few factors the noise is overstated, so the count rises from below. Also gives the
+    logs of the noise variances at that count.
     """
-    xp, rows = namespace(rows), _compressed(rows)
+    xp, rows = namespace(rows), compressed(rows)
     p = xp.maximum(rows.any(1).sum(1), 1).astype(rows.real.dtype)
 
     def count(logs: Array, rank: Array, rows: Array, dof: Array, p: Array) -> Array:
@@ -66,22 +70,22 @@ def count_factors(rows: Array, dof: Array, size: int, alpha: float) -> Array:
         most = xp.minimum(most_components(xp.minimum(dof, p)), size).astype(np.int32)
         return xp.maximum(rank, xp.minimum(count_components(pvalues, alpha), most))
 
-    def step(state: tuple[Array, Array], fixed: Any) -> tuple[Array, Array]:
+    def step(state: Any, fixed: Any) -> Any:
         rank = state[1]
-        logs = _search(fixed[0], rank, int(rank.max()) if xp is np else size)[0]
-        return rank, count(logs, rank, *fixed)
+        logs = _search(None, fixed[0], rank, int(rank.max()) if xp is np else size)[0]
+        return rank, count(logs, rank, *fixed), logs
 
-    none = xp.zeros(len(rows), np.int32)
-    start = none, count(xp.zeros_like(rows[:, 0].real), none, rows, dof, p)
-    return iterate(step, lambda state: state[1] > state[0], start, (rows, dof, p))[1]
-
-
-def most_likely(rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
-    """The logs of the noise variances, and 1 where the search converged."""
-    return (_search if isinstance(rows, np.ndarray) else _implicit)(rows, rank, width)
+    none, logs = xp.zeros(len(rows), np.int32), xp.zeros_like(rows[:, 0].real)
+    start = none, count(logs, none, rows, dof, p), logs
+    return iterate(step, lambda state: state[1] > state[0], start, (rows, dof, p))[1:]
 
 
-def _compressed(rows: Array) -> Array:
+def most_likely(start: Array, rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
+    """The logs of the noise variances, and 1 where the search converged. `start` may be None."""
+    return (_search if isinstance(rows, np.ndarray) else _implicit)(start, rows, rank, width)
+
+
+def compressed(rows: Array) -> Array:
     """At most p rows with the same covariance."""
     if rows.shape[1] <= rows.shape[2]:
         return rows
@@ -89,9 +93,9 @@ def _compressed(rows: Array) -> Array:
     return vectors.mT * values[..., None] ** 0.5 * rows.any(1, keepdims=True)
 
 
-def _search(rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
+def _search(start: Array, rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
     """Fisher's scoring on the logs of the noise variances, with steps halved until they help."""
-    rows = _compressed(rows)
+    rows = compressed(rows)
     xp, (members, n, p), eps = namespace(rows), rows.shape, epsilon(rows)
 
     def step(state: Any, fixed: Any) -> Any:
@@ -115,28 +119,28 @@ def _search(rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
         tolerance = 0.1 * eps**0.5 + 30 * eps * xp.exp(-logs).max(1, keepdims=True)
         return (abs(here.slope * _is_free(logs, here.slope)) > tolerance).any(1)
 
-    logs = xp.full((members, p), math.log(0.5), rows.real.dtype)
+    logs = xp.full((members, p), math.log(0.5), rows.real.dtype) if start is None else start
     start = logs, profile(logs, rows, rank, width), xp.ones_like(logs[:, 0]), xp.zeros_like(rank)
     end = iterate(step, lambda s: is_short(s) & (s[3] < MOST_STEPS), start, (rows, rank))
     return end[0], (~is_short(end)).astype(logs.dtype)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _implicit(rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
-    return _search(rows, rank, width)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
+def _implicit(start: Array, rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
+    return _search(start, rows, rank, width)
 
 
 @_implicit.defjvp
 def _implicit_jvp(width: int, primals: Any, tangents: Any) -> Any:
     """The slope stays zero as the data move: Hessian * d(logs) = -d(slope)."""
-    (rows, rank), (logs, converged) = primals, _implicit(*primals, width)
+    (_, rows, rank), (logs, converged) = primals, _implicit(*primals, width)
     slope, change = jax.linearize(lambda at, data: profile(at, data, rank, width).slope, logs, rows)
     free = _is_free(logs, slope)
 
     def hessian(move: Array) -> Array:
         return jax.numpy.where(free, change(move * free, 0 * rows), move)
 
-    drift = change(0 * logs, tangents[0]) * free
+    drift = change(0 * logs, tangents[1]) * free
 
     def solve(operator: Any, right: Array) -> Array:
         return jax.scipy.sparse.linalg.cg(

@@ -8,14 +8,8 @@ from rmtjax.estimators._checks import as_data, checked_sizes
 from rmtjax.estimators._results import Fitted, finished, result_type
 from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._tables import Data, each_table
-from rmtjax.estimators._uniqueness import count_factors, most_likely, profile
-from rmtjax.inference._members import (
-    inverse,
-    matmul,
-    namespace,
-    resized,
-    squared,
-)
+from rmtjax.estimators._uniqueness import compressed, count_factors, most_likely, profile
+from rmtjax.inference._members import inverse, matmul, namespace, resized, squared
 from rmtjax.linalg.top import with_largest_entry_positive
 
 
@@ -72,20 +66,21 @@ def factor_analysis(
 
 
 def _factor_analysis(
-    data: Data, *, size: int, alpha: float | None, choices: Array = None
+    data: Data, *, size: int, alpha: float | None, choices: tuple[Array, Array] | None = None
 ) -> Outcome:
     xp, squares = namespace(data.rows), squared(data.rows).sum(1)
     lengths = xp.where(squares > 0, squares, 1) ** 0.5
     rows = data.rows / lengths[:, None]
-    rank = xp.full(len(rows), size, np.int32) if choices is None else choices
+    rows = compressed(rows) if xp is np else rows  # whose derivative would be wrong at ties
+    rank, start = choices or (xp.full(len(rows), size, np.int32), None)
     if alpha is not None and choices is None:
-        rank = count_factors(constant(rows), data.coverage.tested_dof, size, alpha)
+        rank, start = count_factors(constant(rows), data.coverage.tested_dof, size, alpha)
     width = int(rank.max(initial=0)) if xp is np else size
-    logs, converged = most_likely(rows, rank, width)
+    logs, converged = most_likely(start, rows, rank, width)
     loadings = profile(logs, rows, rank, width).loadings
     scale = lengths * xp.exp(logs / 2) * (squares > 0) * data.coverage.dof[:, None] ** -0.5
     loadings, used = loadings * scale[..., None], (constant(loadings) != 0).any(1, keepdims=True)
     loadings = used * with_largest_entry_positive(xp.where(used, loadings, 1))
     components = resized(loadings.mT, size, 1)
     result = Factors(data.mean[:, 0], rank, components, scale**2, converged.astype(np.int32))
-    return Outcome(result, squares.any(1), rank)
+    return Outcome(result, squares.any(1), (rank, logs))

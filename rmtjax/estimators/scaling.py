@@ -13,7 +13,7 @@ from rmtjax.estimators._stacks import Outcome, each_member
 from rmtjax.inference._members import first, namespace, resized
 from rmtjax.inference.fit import estimate_rank
 from rmtjax.laws.tracy_widom import TracyWidom
-from rmtjax.linalg import Spectrum
+from rmtjax.linalg import Spectrum, lanczos, top_eigh
 from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT, as_square, raise_if_unsound
 from rmtjax.linalg.top import with_largest_entry_positive
 
@@ -83,11 +83,15 @@ def _embed(
     squares = (xp.where(sound[:, None, None], distances + distances.mT, 0) / (2 * unit)) ** 2
     squares = squares - squares.mean(1, keepdims=True)
     squares = squares - squares.mean(2, keepdims=True)
-    values, vectors = decomposed(-(squares + squares.mT) / 4)
+    # With many points it pays to find the dimension first, and then only so many eigenvectors.
+    products, in_two_steps = -(squares + squares.mT) / 4, xp is np and lanczos.pays(n, 1)
+    values, vectors = decomposed(products, vectors=not in_two_steps)
     rank = xp.full(len(values), size) if choices is None else choices
     if alpha is not None and choices is None:
         rank = _dimension(constant(values), alpha)
     rank = xp.minimum(rank, size).astype(np.int32)
+    if in_two_steps:
+        vectors = top_eigh(products, int(rank.max(initial=1))).eigenvectors
     kept = first(rank, size) & (resized(values, size) > 0)
     lengths = kept * xp.where(kept, resized(values, size), 1) ** 0.5
     axes = with_largest_entry_positive(vectors)

@@ -9,22 +9,11 @@ from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
 from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
 from rmtjax.estimators._deflation import Tests, deflate
 from rmtjax.estimators._noise import Whitening, no_whitening, whitening
-from rmtjax.estimators._principal import (
-    principal,
-    signal_in,
-    varying_columns,
-)
+from rmtjax.estimators._principal import principal, signal_in, varying_columns
 from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
 from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._tables import Data, each_table
-from rmtjax.inference._members import (
-    dot,
-    epsilon,
-    inverse,
-    matmul,
-    namespace,
-    squared,
-)
+from rmtjax.inference._members import dot, epsilon, inverse, matmul, namespace, squared
 from rmtjax.inference.eigenvectors import least_squares
 from rmtjax.inference.fit import fit_spikes
 from rmtjax.linalg.top import with_largest_entry_positive
@@ -50,8 +39,7 @@ class SparseComponents(Fitted):
         xp, (*batch, n, p), k = namespace(rows), rows.shape, components.shape[-2]
         members = math.prod(batch)
         components = xp.broadcast_to(components, (*batch, k, p)).reshape(members, k, p)
-        ones = xp.ones((members, p), rows.real.dtype)
-        scores = least_squares(rows.reshape(members, n, p), components, ones, 0 * ones)
+        scores = least_squares(rows.reshape(members, n, p), components)
         return scores.reshape(*batch, n, k)
 
 

@@ -51,6 +51,13 @@ def test_mds_of_euclidean_distances_is_pca(rng):
     np.testing.assert_allclose(pdist(rj.mds(pdist(X), rank=20).coordinates), pdist(X))
 
 
+def test_mds_of_many_points_is_pca_too(rng):
+    X = rng.standard_normal((500, 20)) * ([6, 4] + [1] * 18)
+    U, s, _ = np.linalg.svd(X - X.mean(0), full_matrices=False)
+    np.testing.assert_allclose(abs(rj.mds(pdist(X)).coordinates), abs(U * s)[:, :2], atol=1e-8)
+    assert rj.mds(np.zeros((500, 500))).coordinates.shape == (500, 0)
+
+
 def test_mds_picks_its_dimension_under_each_kind_of_noise(rng):
     exact = pdist(rng.standard_normal((60, 3)))
     assert rj.mds(exact).rank == 3
