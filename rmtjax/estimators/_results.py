@@ -30,7 +30,7 @@ class Fitted:
     def _centred(self, X: ArrayLike) -> Array:
         if np.ndim(X) == 1:
             raise ValueError("X must have a row for each sample. For one sample, pass [X].")
-        X = _matched(X, self.labels.columns) if self.labels and is_frame(X) else X
+        X = matched_columns(X, self.labels.columns) if self.labels and is_frame(X) else X
         table, mean = as_floats(X=as_dense(X), mean=self.mean)
         if table.shape[-1] != mean.shape[-1]:
             raise ValueError(f"X has {table.shape[-1]} columns, and the fit had {mean.shape[-1]}.")

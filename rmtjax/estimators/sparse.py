@@ -14,8 +14,8 @@ from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
 from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._tables import Data, each_table
 from rmtjax.inference._members import dot, epsilon, inverse, matmul, namespace, squared
-from rmtjax.inference.eigenvectors import least_squares
 from rmtjax.inference.fit import fit_spikes
+from rmtjax.inference.projection import least_squares
 from rmtjax.linalg.top import with_largest_entry_positive
 
 
