@@ -1,6 +1,6 @@
 """False components and exact counts in noise that is not white, beside other rules.
 
-python -m benchmarks.fit_noise [false | peers | counts] [DRAWS]
+python -m benchmarks.fit_noise [false | peers | counts | ordered] [DRAWS]
 """
 
 import sys
@@ -8,7 +8,8 @@ import sys
 import numpy as np
 
 import rmtjax as rj
-from benchmarks.noises import COUNTED, KINDS, UNMODELLED, draw, signal
+from benchmarks import structures
+from benchmarks.noises import COUNTED, EVERY_KIND, KINDS, LONGER_MEMORY, draw, signal
 from benchmarks.timing import print_header, print_row
 
 SHAPES = [(20, 20), (200, 2), (400, 100), (60, 400)]
@@ -47,7 +48,7 @@ def parallel_analysis(X, rng):
 
 def false_components(draws):
     print_header("Noise", *(f"{n} x {p}" for n, p in SHAPES))
-    for seed, kind in enumerate(KINDS | UNMODELLED):
+    for seed, kind in enumerate(EVERY_KIND):
         rng = np.random.default_rng(seed)
         stacks = (pure_noise(kind, rng, draws * (5 if n * p < 1e3 else 1), n, p) for n, p in SHAPES)
         print_row(kind, *(f"{np.mean(rj.estimate_rank(X) != 0):.1%}" for X in stacks))
@@ -90,7 +91,7 @@ def surviving_power(kind, rng, n, p):
 
 def exact_counts(draws, n=200, p=60):
     print_header("Noise", "3 of 3 found", "4 of 4, with one of 15", "95% intervals cover")
-    for seed, kind in enumerate(COUNTED):
+    for seed, kind in enumerate([*COUNTED, *LONGER_MEMORY]):
         rng = np.random.default_rng(seed)
         fit = rj.fit_spikes(draw(kind, rng, draws, n, p, STRENGTHS), max_rank=5)
         # The signal's singular values are fixed, so intervals for drawn ones cover a little more.
@@ -107,7 +108,22 @@ def exact_counts(draws, n=200, p=60):
         print_row(kind, f"{np.mean(fit.rank == 3):.0%}", strong, share)
 
 
+def ordered_components(draws):
+    cases = [(strength, spread) for spread in (0, 0.5) for strength in (2, 5)]
+    print_header("Components", "Shape", "White, 2", "White, 5", "Unequal, 2", "Unequal, 5")
+    for seed, (name, (n, p, _)) in enumerate(structures.STRUCTURES.items()):
+        rng = np.random.default_rng(seed)
+        stacks = (structures.draw(name, rng, draws, *case) for case in cases)
+        shares = (np.mean(rj.estimate_rank(X) == rank) for X, rank in stacks)
+        print_row(name, f"{n} x {p}", *(f"{share:.0%}" for share in shares))
+
+
 if __name__ == "__main__":
-    tables = {"false": false_components, "peers": peers, "counts": exact_counts}
+    tables = {
+        "false": false_components,
+        "peers": peers,
+        "counts": exact_counts,
+        "ordered": ordered_components,
+    }
     for name in sys.argv[1:2] or tables:
         tables[name](int(sys.argv[2]) if sys.argv[2:] else 200)

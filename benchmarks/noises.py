@@ -1,6 +1,7 @@
 """Kinds of noise that real data have, with spikes of known strength put in before colouring."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
 
@@ -87,12 +88,25 @@ def batches_removed(rng, S):
     return X - np.array([X[batch == b].mean(0) for b in range(batch.max() + 1)])[batch]
 
 
-def moving_average(rng, S):
-    X = gaussian(rng, S)
-    return X + np.roll(X, 1, 0) + np.roll(X, 2, 0)
+def stationary(b, a=(1,)):
+    """The filter b(z) / a(z) down each column, begun long before the first row."""
+
+    def make(rng, S):
+        X = np.concatenate([rng.standard_normal((100, S.shape[1])), gaussian(rng, S)])
+        return lfilter(b, a, X, axis=0)[100:]
+
+    return make
 
 
-def seasonal(rng, S):
+def along_columns(make):
+    return lambda rng, S: make(rng, S.T).T
+
+
+def smoothed(rng, S):
+    return gaussian_filter1d(gaussian(rng, S), 1, axis=0)
+
+
+def wrapped_seasons(rng, S):
     X = gaussian(rng, S)
     return X + 0.7 * np.roll(X, 4, 0)
 
@@ -143,19 +157,28 @@ KINDS = {
 }
 # The chain's copying wipes out most of any spike that is put in.
 COUNTED = [kind for kind in KINDS if kind != "a chain of linked markers"]
+LONGER_MEMORY = {
+    "second-order rows": stationary([1], [1, -1, 0.5]),
+    "moving average of three rows": stationary([1, 1, 1]),
+    "smoothed rows": smoothed,
+    "seasons of 12 rows": stationary([1], [1, *[0] * 11, -0.5]),
+    "slow drift under white noise": stationary([1, -0.6], [1, -0.9]),
+    "moving average of three columns": along_columns(stationary([1, 1, 1])),
+    "smoothed columns": along_columns(smoothed),
+}
 # The model has no term for these.
 UNMODELLED = {
     "batch means removed": batches_removed,
-    "moving average": moving_average,
-    "seasonal rows": seasonal,
+    "seasons that wrap around": wrapped_seasons,
     "an autoregression for each column": own_autoregression,
     "blocks of variance": variance_blocks,
     "lognormal entries": lambda rng, S: S + scales(rng, *S.shape, spread=1) / 2.16,
     "rare events": lambda rng, S: rng.random(S.shape) < 0.05 + 0.22 * S,
 }
+EVERY_KIND = KINDS | LONGER_MEMORY | UNMODELLED
 
 
 def draw(kind, rng, count, n, p, strengths=()):
     """A stack of `count` data sets. Marker kinds have ten columns for each of the p."""
-    make = (KINDS | UNMODELLED)[kind]
+    make = EVERY_KIND[kind]
     return np.array([make(rng, signal(rng, n, p, strengths)) for _ in range(count)], float)

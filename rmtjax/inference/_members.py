@@ -13,18 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax import _arrays
 from rmtjax._arrays import Array, is_jax
+from rmtjax._either import matmul as matmul
+from rmtjax._either import namespace as namespace
 
 State = TypeVar("State")
-
-
-def namespace(array: Array) -> Any:
-    return jnp if isinstance(array, jax.Array) else np
-
-
-def matmul(a: Array, b: Array) -> Array:
-    return _arrays.matmul(a, b) if isinstance(a, jax.Array) or isinstance(b, jax.Array) else a @ b
+Guard = Callable[[Array, Callable[[Any, Any], Any], Any, Any], Any]
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -153,6 +147,18 @@ def where_needed(
         (needed, state),
         fixed,
     )[1]
+
+
+def everywhere(
+    needed: Array, step: Callable[[State, Any], State], state: State, fixed: Any
+) -> State:
+    """`where_needed` for code that is differentiated in reverse, which a `while_loop` cannot be."""
+    return select(needed, step(state, fixed), state)
+
+
+def nowhere(needed: Array, step: Callable[[State, Any], State], state: State, fixed: Any) -> State:
+    """`where_needed` for a step that is known, before tracing, to be needed by no member."""
+    return state
 
 
 def by_rank(

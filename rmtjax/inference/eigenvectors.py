@@ -1,9 +1,7 @@
 """How far sample components are from the true ones, and what follows for new samples."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, first, inverse, matmul, namespace, squared
-from rmtjax.inference.noise.serial import filtered, steps_back
-from rmtjax.inference.spiked_model import diagonal_matrix
+from rmtjax.inference._members import first, inverse, matmul, namespace, squared
 
 
 def bulk_overlaps(excess: Array, gamma: Array) -> Array:
@@ -59,30 +57,3 @@ def shrinkage(eigenvalues: Array, excess: Array, gamma: Array) -> Array:
     """
     fresh = 1 + excess * bulk_overlaps(excess, gamma)
     return (fresh / namespace(excess).maximum(eigenvalues, fresh)) ** 0.5
-
-
-def least_squares(rows: Array, components: Array, weight: Array, lag: Array) -> Array:
-    """The scores that best explain each row's observed entries, with the noise made white."""
-    xp, observed = namespace(rows), ~namespace(rows).isnan(rows)
-    rows, basis = xp.where(observed, rows, 0) * weight[:, None], components * weight[:, None]
-
-    def solve(gram: Array, right: Array) -> Array:
-        # Padding, and rows with too few entries, get the shortest solution.
-        size = gram.diagonal(axis1=-2, axis2=-1).real
-        ridge = 4 * float(xp.finfo(size.dtype).eps) * size + (size == 0)
-        return xp.linalg.solve(gram + diagonal_matrix(ridge), right)
-
-    back = steps_back(weight > 0, 0)
-    white = filtered(basis, lag, back, 2)
-    projections = matmul(white.conj(), filtered(rows, lag, back, 2).mT)
-    scores = solve(matmul(white.conj(), white.mT), projections).mT
-    incomplete = (~observed & (weight > 0)[:, None]).any(-1)
-    if xp.__name__ == "numpy":
-        for member, row in zip(*incomplete.nonzero(), strict=True):
-            seen = basis[member] * observed[member, row]
-            scores[member, row] = solve(seen.conj() @ seen.T, seen.conj() @ rows[member, row])
-        return scores
-    seen = basis[:, None] * observed[:, :, None]
-    right = dot(seen.conj(), rows[:, :, None])[..., None]
-    partial = solve(matmul(seen.conj(), seen.mT), right)[..., 0]
-    return xp.where(incomplete[..., None], partial, scores)

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -13,6 +12,7 @@ from scipy import sparse
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, cores, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
+from rmtjax._stopping import helpers
 from rmtjax.inference import options
 from rmtjax.inference._members import flattened, with_batch
 from rmtjax.inference.assemble import fit_spectra, fit_tables
@@ -174,7 +174,7 @@ def _on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
 
     store(first_index, part)
     small = math.prod(data.shape[-2:]) <= MOST_ENTRIES_FOR_THREADS
-    with ThreadPoolExecutor(min(cores(), MOST_THREADS) if small else 1) as pool:
+    with helpers(min(cores(), MOST_THREADS) if small else 1) as pool:
         list(pool.map(lambda other: store(other[0], fit_piece(other[1])), others))
     return whole
 

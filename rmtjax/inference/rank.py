@@ -96,12 +96,20 @@ def spread_length(eigenvalues: Array, count: Array, beta: int) -> tuple[Array, A
 
 
 def backed_by_spread(
-    pvalues: Array, eigenvalues: Array, dof: Array, p: Array, beta: int, alpha: float, edge: Array
+    pvalues: Array,
+    eigenvalues: Array,
+    dof: Array,
+    p: Array,
+    beta: int,
+    alpha: float,
+    edge: Array,
+    smooth: Array,
 ) -> Array:
     """`pvalues`, with the last component made to pass a second test.
 
     That one takes its degrees of freedom from the spread of the eigenvalues below, so noise that
     is dependent in some unknown way gives no components. Testing only the last keeps tied spikes.
+    But `smooth` noise has a step deep in its spectrum, so there each of the later ones must pass.
     `dof` may be infinite, if nothing is known of it.
     """
     xp, size = namespace(eigenvalues), eigenvalues.shape[-1]
@@ -117,7 +125,10 @@ def backed_by_spread(
     width = size if is_jax(share) else int(candidate.sum(-1).max(initial=0)) + 1
     tests = share, length, count[:, None] - taken
     second = resized(share_pvalues(*(part[:, :width] for part in tests), beta=beta), size)
-    best_later = -running_maximum(xp.where(candidate, -second, -1)[:, ::-1])[:, ::-1]
+    second = xp.where(candidate, second, 1)
+    alone = smooth[:, None] & (taken >= 3 + count[:, None] // 12)
+    best_later = -running_maximum(xp.where(alone, -1, -second)[:, ::-1])[:, ::-1]
+    best_later = xp.minimum(best_later, second)
     # Past the candidates, the first test's own p-value says more than a 1 would.
     return running_maximum(xp.maximum(pvalues, xp.where(pvalues < alpha, best_later, 0)))
 

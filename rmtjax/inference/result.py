@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
@@ -14,10 +13,18 @@ from scipy.special import ndtri
 from rmtjax._arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
 from rmtjax.inference import eigenvectors
-from rmtjax.inference._members import first, inverse, matmul, namespace, resized
+from rmtjax.inference._members import (
+    first,
+    flattened,
+    matmul,
+    namespace,
+    resized,
+    with_batch,
+)
 from rmtjax.inference.intervals import Estimate, profile_intervals
 from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.placement import on_host_or_staged
+from rmtjax.inference.projection import least_squares
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.summary import Summary, summarise
 from rmtjax.linalg import Spectrum, matrix_function
@@ -109,7 +116,7 @@ class SpikeFit:
         self._need_data("components")
         index = X_new.index if is_frame(X_new) else None
         if index is not None and self.labels:
-            X_new = _matched(X_new, self.labels.columns)
+            X_new = matched_columns(X_new, self.labels.columns)
         if np.ndim(X_new) == 1:
             return self.transform(as_table([X_new], "X_new"))[..., 0, :]
         table, p = as_table(X_new, "X_new"), self.components.shape[-1]
@@ -178,7 +185,7 @@ def _framed(scores: Array, index: Any) -> Array:
     return pandas.DataFrame(scores, index, [f"PC{j + 1}" for j in range(scores.shape[1])])
 
 
-def _matched(frame: Any, columns: Any) -> Any:
+def matched_columns(frame: Any, columns: Any) -> Any:
     if frame.columns.equals(columns):
         return frame
     if len(absent := columns.difference(frame.columns)):
@@ -189,10 +196,8 @@ def _matched(frame: Any, columns: Any) -> Any:
 def _flat(*arguments: Any, function: Callable[..., Any], **options: Any) -> Any:
     """Call `function` with the batch axes made one."""
     batch = np.shape(arguments[0].rank)
-    arguments = jax.tree.map(
-        lambda a: namespace(a).reshape(a, (math.prod(batch), *np.shape(a)[len(batch) :])), arguments
-    )
-    return jax.tree.map(lambda a: a.reshape(batch + a.shape[1:]), function(*arguments, **options))
+    arguments = jax.tree.map(lambda a: namespace(a).asarray(a), arguments)
+    return with_batch(function(*flattened(arguments, batch), **options), batch)
 
 
 _staged_flat = compiled(_flat)
@@ -228,8 +233,7 @@ def _transform(fit: SpikeFit, table: Array) -> Array:
     if noise.covariance is not None:
         whitener = inverse_root(noise.covariance).conj()
         rows, components = matmul(rows, whitener), matmul(components, whitener)
-    lag = noise.column_correlation
-    scores = eigenvectors.least_squares(rows, components, inverse(noise.column_scale), lag)
+    scores = least_squares(rows, components, noise)
     sample = resized(fit.spectrum.eigenvalues, size) / fit.noise_variance[:, None]
     shrinkage = eigenvectors.shrinkage(sample, _excess(fit), fit.spectrum.gamma)
     return scores / xp.where(first(fit.rank, size), shrinkage, 1)[:, None]

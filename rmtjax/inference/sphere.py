@@ -15,6 +15,7 @@ from jax.scipy.special import gammaln
 
 from rmtjax._arrays import Array
 from rmtjax.inference._members import dot, namespace
+from rmtjax.laws._special import stirling_series
 
 SADDLE_STEPS = 4
 # For real and complex data: a least-squares fit to the exact integral across the phase transition.
@@ -122,5 +123,4 @@ def log_sphere_integral(x: Array, half: Array, own: float) -> Array:
 def stirling_remainder(x: Array) -> Array:
     """log Gamma(x) - (x - 1/2) log x + x - log(2 pi) / 2, without the cancellation."""
     direct = gammaln(x) - (x - 0.5) * jnp.log(x) + x - math.log(2 * math.pi) / 2
-    series = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / 1680 / x**2) / x**2) / x**2) / x
-    return jnp.where(x < 15, direct, series)
+    return jnp.where(x < 15, direct, stirling_series(x))

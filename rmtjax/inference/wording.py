@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rmtjax.inference._members import inverse
+from rmtjax.inference.noise.autoregression import order
 from rmtjax.inference.noise.report import Use
 
 if TYPE_CHECKING:
@@ -88,8 +89,15 @@ def _whitening(fit: "SpikeFit") -> str:
                 f"{side} were rescaled (the noisiest is {high / low:.3g} times the quietest)"
             )
     across = noise.column_correlation.sum() / max(np.count_nonzero(noise.column_correlation), 1)
-    for side, value in ("rows", noise.row_correlation), ("columns", across):
-        if abs(value) >= 0.005:
+    for side, value, partials in (
+        ("rows", noise.row_correlation, noise.row_partial_correlations),
+        ("columns", across, noise.column_partial_correlations),
+    ):
+        if partials.any():
+            found.append(
+                f"an autoregression of order {order(partials)} along the {side} was removed"
+            )
+        elif abs(value) >= 0.005:
             found.append(f"a correlation of {value:.2f} between neighbouring {side} was removed")
     if noise.clipped:
         found.append(f"{plural(int(noise.clipped), 'outlying value')} pulled in")

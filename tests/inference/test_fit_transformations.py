@@ -19,6 +19,8 @@ def test_single_precision_under_jit_gives_the_hosts_answer_in_every_noise(rng):
         "autoregressive rows, 0.8",
         "autoregressive columns, 0.5",
         "20% missing, unevenly",
+        "second-order rows",
+        "moving average of three columns",
     ]
     stacks = [draw(kind, rng, 2, 80, 30, (6, 3)) for kind in kinds]
     stacks += [draw("linked markers", rng, 1, 80, 3), draw("white", rng, 245, 80, 30, (4,))]

@@ -45,38 +45,6 @@ def test_noise_that_misleads_the_plain_test(rng, make):
     assert rj.estimate_rank(X) == 0
 
 
-def test_the_noise_model_is_recovered_and_reported(rng):
-    scale, S = np.exp(rng.standard_normal(60)), signal(rng, 500, 60, [4])
-    X = autoregressive(gaussian(rng, S), 0.6) * scale + 7
-    fit, noise_variance = rj.fit_spikes(X), np.mean(scale**2)
-    assert fit.noise.row_correlation == pytest.approx(0.6, abs=4 * 0.8 / X.size**0.5)
-    np.testing.assert_allclose(fit.noise.column_scale, scale / noise_variance**0.5, rtol=0.15)
-    assert fit.noise_variance == pytest.approx(noise_variance, rel=0.1)
-    assert fit.spikes / fit.noise_variance == pytest.approx([1 + np.sum(S**2) / 499], rel=0.15)
-    truth = autoregressive(S, 0.6)
-    error = (fit.mean + fit.scores @ fit.components - 7) / scale - truth
-    assert np.sum(error**2) < 0.4 * np.sum(truth**2)
-    assert "between neighbouring rows" in " ".join(fit.summary().sentences)
-
-
-@pytest.mark.parametrize("shape", [(500, 100), (60, 400), (2000, 3)])
-def test_prices_get_an_error_that_says_to_take_differences(rng, shape):
-    with pytest.raises(ValueError, match="Take differences"):
-        rj.fit_spikes(100 + rng.standard_normal(shape).cumsum(0))
-
-
-@pytest.mark.parametrize("spread", [0, 0.5])
-def test_smooth_or_sorted_components_are_not_serial_noise(rng, spread):
-    groups, blocks_of_ten = np.repeat(np.eye(3), 100, 0), np.repeat(np.eye(4), 10, 1)
-    for S, rank in (
-        (3 * groups @ rng.standard_normal((3, 40)), 2),
-        (1.5 * rng.standard_normal((300, 4)) @ blocks_of_ten, 4),
-    ):
-        fit = rj.fit_spikes(gaussian(rng, S) * np.exp(rng.normal(0, spread, 40)))
-        assert (fit.rank, fit.noise.row_correlation) == (rank, 0)
-        assert not fit.noise.column_correlation.any()
-
-
 def test_few_columns_with_unequal_noise_have_one_factor(rng):
     X = rng.standard_normal((20, 3000, 1)) + rng.standard_normal((20, 3000, 6)) * [1, 1, 1, 1, 2, 2]
     assert np.count_nonzero(rj.estimate_rank(X / X.std(1, keepdims=True)) != 1) <= 1
@@ -106,12 +74,6 @@ def test_constant_empty_and_copied_columns_are_set_aside_and_named(rng):
 def test_rows_that_agree_by_chance_are_kept(rng):
     for X in rng.integers(1, 6, (500, 4)), np.eye(5)[rng.integers(5, size=200)]:
         assert not rj.fit_spikes(X).noise.row_use.any()
-
-
-def test_differenced_noise_keeps_its_variance(rng):
-    fit = rj.fit_spikes(np.diff(rng.standard_normal((10, 300, 30)), axis=1))
-    np.testing.assert_allclose(fit.noise.row_correlation, -0.5, atol=0.1)
-    np.testing.assert_allclose(fit.noise_variance, 2, rtol=0.15)
 
 
 def test_linear_dependence_lowers_p_or_dof(rng):
@@ -206,9 +168,11 @@ def test_data_read_in_blocks_give_the_dense_answer_in_less_memory(
         np.testing.assert_allclose(getattr(fit, name), getattr(expected, name), atol=1e-8)
 
 
-@pytest.mark.parametrize(("p", "items", "scales"), [(13, 4, 3), (40, 4, 3), (100, 5, 20)])
-def test_factors_whose_columns_stand_together_are_not_an_autoregression(rng, p, items, scales):
-    loadings = np.arange(p) // items == np.arange(scales)[:, None]
-    noise = rng.standard_normal((20, 200, p)) * np.exp(0.3 * rng.standard_normal((20, 1, p)))
-    fits = rj.fit_spikes(rng.standard_normal((20, 200, scales)) @ loadings + noise)
-    assert np.mean(fits.rank == scales) >= 0.8
+def test_outliers_among_few_rows_are_not_components(rng):
+    ranks = rj.estimate_rank(draw("five gross outliers", rng, 40, 12, 40))
+    assert np.count_nonzero(ranks) <= 4
+
+
+@pytest.mark.parametrize(("kind", "p"), [("linked markers", 2), ("a chain of linked markers", 20)])
+def test_twenty_linked_markers_in_twenty_rows_have_no_components(rng, kind, p):
+    assert np.count_nonzero(rj.estimate_rank(draw(kind, rng, 300, 20, p))) <= 15  # 3% is 9

@@ -18,7 +18,9 @@ ADMITTED_SHARE, ADMITTED_SHARE_WITH_GAPS = 0.25, 0.6
 MANY_GAPS, FEW_DIMENSIONS = 0.02, 24
 
 
-def pvalues(values: Array, shape: Shape, edge: Array, white: Array, options: Options) -> Array:
+def pvalues(
+    values: Array, shape: Shape, edge: Array, white: Array, smooth: Array, options: Options
+) -> Array:
     dof, p, beta, alpha = shape.dof, shape.p, options.beta, options.alpha
     if options.known:
         return sequential_pvalues(values, dof, p, beta, variance=dof)
@@ -26,7 +28,7 @@ def pvalues(values: Array, shape: Shape, edge: Array, white: Array, options: Opt
     chances = sequential_pvalues(values, dof, p, beta, alpha=enough, edge=edge)
     if not (options.weighted or (options.auto and may(~white))):
         return chances
-    backed = backed_by_spread(chances, values, dof, p, beta, alpha, edge)
+    backed = backed_by_spread(chances, values, dof, p, beta, alpha, edge, smooth)
     return select(~white | options.weighted, backed, chances)
 
 

@@ -7,20 +7,32 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax.inference._members import dot, inverse, may, namespace, squared, where_needed
+from rmtjax.inference._members import (
+    dot,
+    everywhere,
+    inverse,
+    may,
+    namespace,
+    nowhere,
+    squared,
+    where_needed,
+)
 from rmtjax.inference.noise.admission import pvalues
+from rmtjax.inference.noise.autoregression import partial_correlations
 from rmtjax.inference.noise.checks import OTHER_LIMIT, spread_excess
 from rmtjax.inference.noise.decompose import gram
+from rmtjax.inference.noise.filters import decorrelated, mean_direction
 from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.noise.residual import split
 from rmtjax.inference.noise.screen import Positions, Screen, screen
-from rmtjax.inference.noise.search import in_data_units, search
+from rmtjax.inference.noise.search import search
 from rmtjax.inference.noise.serial import mean_over_pairs
 from rmtjax.inference.noise.stages import is_random_walk
 from rmtjax.inference.noise.state import Options, Prior, Search, Stage
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed
+from rmtjax.inference.noise.unfiltered import halves, in_data_units
 from rmtjax.inference.noise.update import average
-from rmtjax.inference.noise.whiten import Model, count_clipped, gain, mean_direction, whitened
+from rmtjax.inference.noise.whiten import Model, cleaned, count_clipped, gain
 from rmtjax.inference.rank import count_components
 
 
@@ -46,7 +58,7 @@ def analyse(table: Array | Streamed, prior: Prior, options: Options) -> Analysis
     shape = shape._replace(dof=xp.where(sound, shape.dof, 1), p=xp.where(sound, shape.p, 1))
     chances = state.pvalues
     if may(state.edge != 1):  # it is known only once the components are out
-        chances = pvalues(values, shape, state.edge, white, options)
+        chances = pvalues(values, shape, state.edge, white, model.is_smooth, options)
 
     # Back to the data's units, by the average variance of the noise.
     row_scale, row_signal, row_noise = _scales(model.rows.weight, seen.rows, ROWS)
@@ -76,6 +88,8 @@ def analyse(table: Array | Streamed, prior: Prior, options: Options) -> Analysis
         column_scale=column_scale,
         row_correlation=mean_over_pairs(model.rows.lag, seen.rows.back)[0],
         column_correlation=model.columns.lag,
+        row_partial_correlations=partial_correlations(model.rows.taps),
+        column_partial_correlations=partial_correlations(model.columns.taps),
         row_use=seen.rows.use,
         column_use=seen.columns.use,
         missing=seen.missing.astype(np.int32),
@@ -168,8 +182,10 @@ def _implicit_jvp(options: Options, primals: Any, tangents: Any) -> Any:
                 weight=columns.weight / _growth(prior.variances, base.variances)
             ),
         )
-        working = whitened(table - seen.mean[:, None], model, seen)
-        direction, length = mean_direction(model, seen)
+        guard = everywhere if options.auto else nowhere
+        scaled = cleaned(table - seen.mean[:, None], model, seen)
+        working = decorrelated(scaled, model, seen, guard)
+        direction, length = mean_direction(model, seen, guard)
         direction = direction * options.center
         found = gram(working, direction)
         wanted = (squared(columns.factors).sum(1) > 0).sum(1)
@@ -177,8 +193,8 @@ def _implicit_jvp(options: Options, primals: Any, tangents: Any) -> Any:
         left, right, _ = split(
             working, found, direction, seen, wanted, wanted, width, measure=False
         )
-        model = in_data_units(model, found, left, right, length, seen)
-        return model, found.values * (state.values > 0)
+        both = halves(scaled, found, (left, right), (direction, length), model, seen, guard)
+        return in_data_units(model, *both, length), found.values * (state.values > 0)
 
     (model, values), (model_change, values_change) = jax.jvp(last_round, primals, tangents)
     # An eigenvector's sign is arbitrary, so the tangents go with the vectors that they came from.

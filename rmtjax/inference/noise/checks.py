@@ -6,7 +6,7 @@ from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Margin, Residual, unevenness
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.serial import is_serial
-from rmtjax.inference.noise.state import Options, Search
+from rmtjax.inference.noise.state import Options, Search, Stage
 from rmtjax.inference.rank import most_components, spread_length
 
 # In standard errors. Unequal columns are both the commonest fault and the likeliest to mislead.
@@ -69,7 +69,7 @@ def looks_white(
     )
     # The checks see little in a small table, so there a doubtful component must meet tighter ones.
     entries = rows.length * columns.length
-    weakest = (state.pvalues * (state.pvalues < options.alpha)).max(1)
+    weakest = _weakest(state, options)
     doubt = (k > 0) * (1 - xp.log(weakest + 1e-30) / -25).clip(0, 1) * (600 / entries).clip(0, 1)
     other_limit = OTHER_LIMIT - doubt * (2.5 - 1.5 * loud.any(1))
     # Bartlett's statistic, which also sees the quiet columns that go with a loud one.
@@ -88,13 +88,24 @@ def looks_white(
     white &= score(rows, screen.rows.kept, unevenness(rows), 6 / beta / rows.length) < other_limit
     white &= spread_excess(values, count, shape, beta)[1] < other_limit
     # A wild row passes as a component, and shows only in that component's scores.
-    wildest = -xp.log1p(-xp.minimum(rows.leverage.max(1), 0.999)) * (shape.dof - k / 2 - 1)
+    share = (rows.leverage * inverse(rows.leverage + rows.room)).max(1)
+    wildest = -xp.log1p(-xp.minimum(share, 0.9999)) * (shape.dof - k / 2 - 1)
     rare = xp.log(1000 * shape.dof)
     limit = (2 * rare - xp.log(4 * xp.pi * rare)) ** 0.5
     return white & (
         normal_score(xp.maximum(wildest, 0) / xp.maximum(k, 1), beta * k)
         < limit + (other_limit - OTHER_LIMIT) / 2
     )
+
+
+def may_be_serial_noise(state: Search, options: Options) -> Array:
+    """Could a longer filter undo a component? Not one of a few that stand clear of white noise."""
+    doubtful = _weakest(state, options) > 1e-10
+    return (state.admitted > 0) & (doubtful | (state.stage != Stage.WHITE) | (state.admitted > 3))
+
+
+def _weakest(state: Search, options: Options) -> Array:
+    return (state.pvalues * (state.pvalues < options.alpha)).max(1)
 
 
 def hides_quiet_columns(screen: Screen, shape: Shape, exact: Array) -> Array:

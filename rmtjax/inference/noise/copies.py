@@ -84,29 +84,32 @@ def linked_columns(table: Array | Streamed, mean: Array, norm: Array, neighbours
     xp, p = namespace(mean), mean.shape[1]
     related = abs(neighbours) > 0.5
     starts = related & (abs(previous(neighbours)) < max(0.25, 2 * table.shape[1] ** -0.5))
-    suspect = (related.sum(1) >= p / 4) & (starts.sum(1) >= xp.maximum(2, related.sum(1) / 30))
-    # Correlations of every size are left to the autoregression, which loses no column.
-    middling = (abs(neighbours) > 0.25) & ~related
-    suspect &= middling.sum(1) < p * (0.02 + 3.5 / table.shape[1])
+    suspect = (related.sum(1) >= p / 4) & (starts.sum(1) >= related.sum(1) / 30)
     if not may(suspect):
         return related & False
 
     def compare(block: Array, _: None, columns: Any) -> tuple[None, Any]:
         block, (mean, norm) = xp.nan_to_num(block), columns
         raw = block + mean[:, None]
-        agree = abs(raw - previous(raw, COLUMNS)) <= 1e-5 * norm[:, None] * table.shape[1] ** -0.5
+        tolerance, half = 1e-5 * norm[:, None] * table.shape[1] ** -0.5, block.shape[COLUMNS] // 2
+        near, far = ((abs(raw - xp.roll(raw, by, COLUMNS)) <= tolerance).sum(1) for by in (1, half))
         block = block * inverse(norm)[:, None]
-        far = products(block, xp.roll(block, block.shape[COLUMNS] // 2, COLUMNS), COLUMNS)
-        return None, (agree.sum(1), far)
+        return None, (near, far, products(block, xp.roll(block, half, COLUMNS), COLUMNS))
 
     def decide(_: Array, fixed: Any) -> Array:
         data, mean, norm, neighbours, starts = fixed
-        agreeing, far = sweep(data, compare, None, (mean, norm))[1]
-        many = (starts.sum(1) >= 16)[:, None] & (abs(neighbours) > 0.7)
-        links = (abs(neighbours) > 0.5) & (agreeing > 0.7 * table.shape[1]) | many
-        local = (links.sum(1) >= p / 4) & (4 * (abs(far) > 0.5).sum(1) < links.sum(1))
+        near, far, distant = sweep(data, compare, None, (mean, norm))[1]
+        n, many = table.shape[1], (starts.sum(1) >= 16)[:, None]
+        links = (abs(neighbours) > 0.5) & (near > 0.7 * n) | many & (abs(neighbours) > 0.7)
+        alike = (abs(distant) > 0.5) & ((far > 0.7 * n) | many)
+        local = (links.sum(1) >= p / 4) & (4 * alike.sum(1) < links.sum(1))
         # Once there are links, the weaker ones must go too, or they would be components.
-        links |= (abs(neighbours) > 0.35) & (agreeing > 0.6 * table.shape[1])
+        weaker = (abs(neighbours) > 0.25) & (abs(neighbours) <= 0.5)
+        links |= (
+            (abs(neighbours) > 0.25) & (near > 0.6 * n) & (abs(neighbours) > 0.5 - 1.2 / n**0.5)
+        )
+        # Correlations of every size are left to the autoregression, which loses no column.
+        local &= (weaker & ~links).sum(1) < p * (0.02 + 3.5 / n)
         return links & local[:, None]
 
     return where_needed(suspect, decide, related & False, (table, mean, norm, neighbours, starts))

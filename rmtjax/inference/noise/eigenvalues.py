@@ -27,12 +27,14 @@ def analyse_spectrum(
     values = values * (nominal.dof / shape.dof)[:, None]
     unit = variance if options.known else values[:, 0]
     plain, one = options._replace(auto=False), xp.ones_like(p)
-    chances = pvalues(values * (shape.dof / unit)[:, None], shape, one, sound, plain)
+    chances = pvalues(values * (shape.dof / unit)[:, None], shape, one, sound, ~sound, plain)
 
     dof, p, effective = shape.dof, shape.p, 0 * p
     if may(bare):
         count, alpha = xp.minimum(dof, p), options.alpha
-        backed = backed_by_spread(0 * values, values, one * xp.inf, count, options.beta, alpha, one)
+        backed = backed_by_spread(
+            0 * values, values, one * xp.inf, count, options.beta, alpha, one, ~sound
+        )
         chances = select(bare, backed, chances)
         rank = options.rank + (options.rank == 0) * count_components(chances, alpha)
         length = spread_excess(values, rank, shape, options.beta)[0]
@@ -46,6 +48,8 @@ def analyse_spectrum(
         column_scale=None,
         row_correlation=0 * one,
         column_correlation=None,
+        row_partial_correlations=None,
+        column_partial_correlations=None,
         row_use=None,
         column_use=None,
         missing=none,

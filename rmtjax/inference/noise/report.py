@@ -34,6 +34,8 @@ class Noise(NamedTuple):
         signal_share: for each component, the share of its spike's excess over the noise that
             missing values leave in the spectrum.
         known_variance: the variance that was passed as `noise`, or NaN.
+        row_partial_correlations, column_partial_correlations: at lags 1, 2, ..., up to the order
+            of the autoregression; all zero unless that is above the first.
         covariance: the matrix that was passed as `noise`, over its mean variance, or None.
     """
 
@@ -50,4 +52,6 @@ class Noise(NamedTuple):
     effective_length: Array
     signal_share: Array
     known_variance: Array
+    row_partial_correlations: Array
+    column_partial_correlations: Array
     covariance: Array | None = None

@@ -20,7 +20,6 @@ from rmtjax.inference.noise.tables import (
     sweep,
     totals,
 )
-from rmtjax.inference.noise.whiten import Model, whitened
 
 
 class Margin(NamedTuple):
@@ -32,6 +31,7 @@ class Margin(NamedTuple):
     room: Array  # the share that is left to the residual; zero if set aside
     correlation: Array  # with the neighbour
     whole_correlation: Array  # the same, with the components left in
+    taken: Array  # the share of each component's power that is out, once refilled
     length: Array  # the degrees of freedom within one row or column, one number a member
 
 
@@ -40,7 +40,6 @@ class Residual(NamedTuple):
     columns: Margin
     level: Array  # the variance of one entry
     kurtosis: Array
-    taken: Array  # the power that each component takes out of a column, less the refill
 
 
 def split(
@@ -107,17 +106,17 @@ def measured(
     k = removed.astype(direction.dtype)
     lengths = xp.maximum(shape.p - k, 1), xp.maximum(shape.dof - k, 1)
     level = by_column[0].sum(1) / (lengths[0] * lengths[1])
-    fixed = [_projector(direction[..., None], screen.rows), (1 - screen.columns.kept, 0)]
+    fixed = [projector(direction[..., None], screen.rows), (1 - screen.columns.kept, 0)]
     fixed[0] = (fixed[0][0] + 1 - screen.rows.kept, fixed[0][1])
     if may(shape.lost > 0):  # the null space holds all that is missing from the shorter side
         short = int(left.shape[1] >= right.shape[1])
         null = ~first(xp.minimum(shape.dof, shape.p), found.values.shape[1])
         lost = (shape.lost > 0)[:, None]
         pairs = zip(
-            _projector(found.vectors * null[:, None], screen[short]), fixed[short], strict=True
+            projector(found.vectors * null[:, None], screen[short]), fixed[short], strict=True
         )
         fixed[short] = tuple(xp.where(lost, *pair) for pair in pairs)
-    values = found.values[:, : left.shape[-1]]
+    values = found.values[:, : left.shape[-1]] * out[:, 0]
     above = values * inverse(level)[:, None] - (lengths[0] + lengths[1])[:, None]
     half_width = 2 * (lengths[0] * lengths[1])[:, None] ** 0.5
     doubt = cautious[:, None] * (half_width / xp.maximum(above, half_width)) ** 2
@@ -125,14 +124,13 @@ def measured(
     columns = _margin(
         by_column, right * out, values, doubt, fixed[1], screen.columns, lengths[1], level
     )
-    taken = out[:, 0] * (1 - doubt) * (values - (level * lengths[1])[:, None])
     across = dot(columns.room, columns.room)
     fourth = by_row[2] * (inverse(level) ** 2 * inverse(across))[:, None]
     kurtosis = fourth.sum(1) * inverse(dot(rows.room, rows.room))
-    return Residual(rows._replace(fourth=fourth), columns, level, kurtosis, taken)
+    return Residual(rows._replace(fourth=fourth), columns, level, kurtosis)
 
 
-def _projector(vectors: Array, positions: Positions, weights: Array = None) -> Any:
+def projector(vectors: Array, positions: Positions, weights: Array = None) -> Any:
     """The diagonal of the projection on these vectors, and its entries between neighbours."""
     weighted = vectors if weights is None else vectors * weights[:, None]
     return [dot(weighted, v.conj()).real for v in (vectors, neighbours(vectors, positions.back))]
@@ -149,51 +147,19 @@ def _margin(
     level: Array,
 ) -> Margin:
     xp, scale = namespace(level), inverse(level * length)[:, None]
-    leverage, beside = _projector(vectors, positions)
+    leverage, beside = projector(vectors, positions)
     room = xp.maximum(1 - leverage - fixed[0], 0) * positions.kept
-    own, shared = _projector(vectors, positions, values)
+    own, shared = projector(vectors, positions, values)
     size = (own + sums[0]).sum(1) * inverse(positions.kept.sum(1))
     whole = (shared + sums[1]) * inverse(size)[:, None] + fixed[1]
     variance, correlation = sums[0] * scale + 1 - room, sums[1] * scale + beside + fixed[1]
     if may(doubt > 0):
-        own, shared = _projector(vectors, positions, doubt * (values * scale - 1))
+        own, shared = projector(vectors, positions, doubt * (values * scale - 1))
         total = 1 + own.sum(1, keepdims=True) * inverse(positions.kept.sum(1, keepdims=True))
         variance, correlation = (variance + own) / total, (correlation + shared) / total
         variance = xp.where(positions.kept > 0, variance, 1)
-    return Margin(variance, room, leverage, room, correlation, whole, length)
-
-
-def unfiltered_columns(
-    residual: Residual,
-    table: Array | Streamed,
-    used: Model,
-    found: Model,
-    screen: Screen,
-    direction: Array,
-) -> tuple[Array, Array]:
-    """The columns' variances, and the errors in their lags, measured without their filter.
-
-    Through the filter, a near copy's variance hangs on its neighbour's scale, and updates diverge.
-    """
-    columns, positions = used.columns, screen.columns
-    plain = whitened(table, used._replace(columns=columns._replace(lag=0 * columns.lag)), screen)
-
-    def visit(block: Array, direction: Array, back: Array) -> tuple[None, Any]:
-        means = matmul(direction[:, None], block).mT
-        return None, (
-            products(block, block, COLUMNS),
-            neighbour_products(block, back, COLUMNS),
-            means,
-        )
-
-    *whole, means = sweep(plain, visit, direction, positions.back)[1]
-    loadings = found.columns.factors * columns.weight[..., None]
-    parts = whole, _projector(means, positions), _projector(loadings, positions, residual.taken)
-    own, shared = (total - mean - taken for total, mean, taken in zip(*parts, strict=True))
-    own = namespace(own).maximum(own, 0)
-    correlation = shared * inverse(own * neighbours(own, positions.back)) ** 0.5
-    variance = own * inverse(residual.level * residual.columns.length)[:, None]
-    return variance + 1 - positions.kept, correlation - columns.lag
+    taken = (values > 0) * (1 - doubt) * (1 - inverse(values * scale))
+    return Margin(variance, room, leverage, room, correlation, whole, taken, length)
 
 
 def unevenness(margin: Margin, counted: Array | float = 1) -> Array:

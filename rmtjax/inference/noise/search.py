@@ -10,20 +10,22 @@ from typing import NamedTuple
 from rmtjax._arrays import Array, is_jax
 from rmtjax.inference._members import (
     at_once,
-    inverse,
     iterate,
     may,
     namespace,
+    nowhere,
     select,
     where_needed,
 )
-from rmtjax.inference.noise import admission, checks, serial, stages, update
+from rmtjax.inference.noise import admission, checks, order, stages, unfiltered, update
+from rmtjax.inference.noise.autoregression import is_used
 from rmtjax.inference.noise.decompose import Gram, gram, less_dependence, nominal_shape
-from rmtjax.inference.noise.residual import Residual, measured, split, unfiltered_columns
+from rmtjax.inference.noise.filters import decorrelated, mean_direction
+from rmtjax.inference.noise.residual import Residual, measured, split
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.state import Options, Prior, Search, Stage, start
 from rmtjax.inference.noise.tables import Streamed
-from rmtjax.inference.noise.whiten import Model, mean_direction, whitened
+from rmtjax.inference.noise.whiten import cleaned
 from rmtjax.inference.rank import count_components
 
 MANY_COMPONENTS = 8
@@ -54,8 +56,10 @@ def _round(
 ) -> Search:
     xp, used = namespace(prior.dof), before.model
     white, scaling = before.stage == Stage.WHITE, before.stage == Stage.SCALES
-    working = whitened(table, used, screen)
-    direction, length = mean_direction(used, screen)
+    guard = where_needed if options.auto else nowhere
+    scaled = cleaned(table, used, screen)
+    working = decorrelated(scaled, used, screen, guard)
+    direction, length = mean_direction(used, screen, guard)
     direction = direction * options.center
     found = gram(working, direction, solve=may(~scaling))
     state, tally = _counted(before, found, screen, prior, options)
@@ -67,7 +71,10 @@ def _round(
     left, right, sums = split(
         working, found, direction, screen, admitted, wanted, width, measure=measure
     )
-    model = in_data_units(used, found, left, right, length, screen)
+    halves = unfiltered.halves(
+        scaled, found, (left, right), (direction, length), used, screen, guard
+    )
+    model = unfiltered.in_data_units(used, *halves, length)
     model = model._replace(trust=admission.trust(state.values, admitted, shape)[:, :width])
     state = state._replace(model=model)
     if not measure:
@@ -80,30 +87,40 @@ def _round(
     if not options.auto:
         return state
 
-    guesses = stages.guessed_lags(state, residual, screen, (working, found.means, direction))
-    guessed = (guesses[0] != 0).any(1) | (guesses[1] != 0).any(1)
-    if may(~white):
-        variance, correlation = where_needed(
-            (model.columns.lag != 0).any(1),
-            lambda _, fixed: unfiltered_columns(*fixed),
-            (residual.columns.variance, residual.columns.correlation),
-            (residual, table, used, model, screen, direction),
-        )
-        plain = residual._replace(
-            columns=residual.columns._replace(variance=variance, correlation=correlation)
-        )
-        after = stages.refitted(state, plain, tally.steady, screen, options)
-        after = after._replace(done=after.done | tally.exact)
-        if may(guessed):
-            after = select(guessed, stages.with_lags(state, guesses, residual, screen), after)
-        after = after._replace(done=after.done | stages.is_random_walk(after, screen))
-        state = select(white, state, after)
-    if not may(white):
-        return state
-    refuted = white & _refutes_white(state, tally, guessed, residual, screen, options)
+    this = order.Round(scaled, used, halves, residual, screen)
+    guesses = stages.guessed_lags(
+        state, residual, screen, (working, found.means, direction), options.alpha
+    )
+    state, refuted = _judged(state, tally, this, guesses, options)
     return where_needed(
         refuted, lambda s, fixed: stages.restarted(s, *fixed), state, (table, screen)
     )
+
+
+def _judged(
+    state: Search, tally: Tally, this: order.Round, guesses: list[Array], options: Options
+) -> tuple[Search, Array]:
+    """The state for the next round, and where the white model is given up."""
+    _, used, halves, residual, screen = this
+    white, refuted = state.stage == Stage.WHITE, tally.exact & False
+    guessed = (guesses[0] != 0).any(1) | (guesses[1] != 0).any(1)
+    if may(white):
+        refuted = white & _refutes_white(state, tally, guessed, residual, screen, options)
+    if may(~white):
+        if may(used.rows.is_filtered | used.columns.is_filtered):
+            residual = unfiltered.measured(residual, *halves, used, screen)
+        after = stages.refitted(state, residual, tally.steady, screen, options)
+        after = after._replace(done=after.done | tally.exact)
+        if may(guessed):
+            after = select(guessed, stages.with_lags(state, guesses), after)
+        state = select(white, state, after)
+    walks = stages.is_random_walk(state, screen) if may(~white) else ~white
+    state = state._replace(done=state.done | walks)
+    suspect = state.done & ~refuted & ~tally.exact
+    suspect &= walks | checks.may_be_serial_noise(state, options)
+    if may(suspect | is_used(used.rows.taps) | is_used(used.columns.taps)):
+        state = stages.with_longer_filters(state, this, suspect)
+    return state, refuted | white & (state.stage != Stage.WHITE)
 
 
 def _counted(
@@ -125,7 +142,7 @@ def _counted(
     count, pvalues = 0 * rounds, state.pvalues
     if may(~scaling):
         edge = xp.where(white, 1, update.lowest_edge(shape, options.beta))
-        pvalues = admission.pvalues(values, shape, edge, white, options)
+        pvalues = admission.pvalues(values, shape, edge, white, state.model.is_smooth, options)
         count = count_components(pvalues, options.alpha) * ~scaling
 
     most = stages.most_rounds(state, screen)
@@ -168,22 +185,3 @@ def _refutes_white(
     fails |= checks.is_far_from_white(residual, state.admitted, state.shape, options.rank)
     fails = fails & ~tally.exact | checks.hides_quiet_columns(screen, state.shape, tally.exact)
     return fails & ~tally.falling | (tally.hopeless | ordered) & ~tally.exact
-
-
-def in_data_units(
-    model: Model, found: Gram, left: Array, right: Array, length: Array, screen: Screen
-) -> Model:
-    """The model with these components and means in place of its own."""
-    xp, rows, columns = namespace(length), model.rows, model.columns
-    values = found.values[:, None, : left.shape[-1]]
-    left = left * xp.sqrt(xp.where(values > 0, values, 1)) * inverse(rows.weight)[..., None]
-    right = xp.concatenate([(found.means * inverse(length)[:, None])[..., None], right], -1)
-    right = (
-        serial.unfiltered(right, columns.lag, screen.columns.kept)
-        * inverse(columns.weight)[..., None]
-    )
-    return model._replace(
-        rows=rows._replace(factors=serial.unfiltered(left, rows.lag, screen.rows.kept)),
-        columns=columns._replace(factors=right[..., 1:]),
-        shift=model.shift + right[..., 0],
-    )

@@ -12,6 +12,8 @@ LEAST_CORRELATION = 0.05
 LEAST_PAIRS = 7
 # With fewer than this, correlations that come and go may be factors whose columns stand together.
 MANY_PAIRS = 256
+# Of the columns, those that must be correlated with their neighbours.
+LEAST_SHARE = 0.15
 
 
 def steps_back(kept: Array, block_starts: Array) -> Array:
@@ -55,20 +57,6 @@ def filtered(array: Array, lag: Array, back: Array, axis: int = 1) -> Array:
     return (array - lag * neighbours(array, back, axis)) * (1 - lag**2) ** -0.5
 
 
-def unfiltered(vectors: Array, lag: Array, kept: Array) -> Array:
-    """The inverse of `filtered`, for `(members, positions, k)`, by doubling the reach."""
-    if not may(lag != 0):
-        return vectors
-    xp = namespace(vectors)
-    vectors = vectors * ((1 - lag**2) ** 0.5 * kept)[..., None]
-    # Positions set aside hand their neighbour on. The first has none, so nothing wraps around.
-    carried = (xp.where(kept > 0, lag, 1) * (xp.arange(lag.shape[1]) > 0))[..., None]
-    for power in range((vectors.shape[1] - 1).bit_length()):
-        vectors = vectors + carried * xp.roll(vectors, 2**power, 1)
-        carried = carried * xp.roll(carried, 2**power, 1)
-    return vectors * kept[..., None]
-
-
 def mean_over_pairs(values: Array, back: Array) -> tuple[Array, Array]:
     """The mean over positions that have a neighbour, and their number."""
     pairs = (back > 0).astype(values.dtype)
@@ -94,8 +82,9 @@ def coefficients(
     serial = is_serial(correlations, back, length) & (abs(mean) > LEAST_CORRELATION)
     if vary:
         spread = mean_over_pairs((correlations - lag) ** 2, back)[0] * length
-        real = spread > 2 + SERIAL_LIMIT * (2 / xp.maximum(pairs, 1)) ** 0.5
         noise = (1 - correlations.clip(-1, 1) ** 2) ** 2
+        limit = 1.4 + 2 * (2 / xp.maximum(pairs, 1)) ** 0.5
+        real = spread > limit * mean_over_pairs(noise, back)[0]
         own = (lag + (correlations - lag) * (1 - noise * inverse(spread)[:, None])).clip(
             -0.95, 0.95
         )
@@ -103,6 +92,10 @@ def coefficients(
         # Taking out many such factors leaves a little correlation behind, too.
         plain = ~real & (abs(mean) > 2 * LEAST_CORRELATION)
         serial &= plain | is_chain | (pairs >= MANY_PAIRS)
+        # A few correlated runs are factors, however strong: most neighbours must take part.
+        chance = 2 * length[:, None] ** -0.5
+        signs = (correlations / chance).clip(-1, 1)
+        serial &= is_serial(signs, back, 4) & (abs(mean_over_pairs(signs, back)[0]) > LEAST_SHARE)
     return lag.clip(-0.999, 0.999) * (back > 0) * serial[:, None]
 
 
@@ -134,15 +127,30 @@ def first_guess(
         one, two = (
             mean_over_pairs(s, b)[0] / size + taken for s, b in ((near, back), (far, twice))
         )
-        share = (((1 - two) / (1 - one) - 1) * inverse(one)).clip(0, 1)
+        # Centring a short, persistent series lowers its correlation, but not its differences.
+        most = (0.85 * inverse(abs(one))).clip(1, 1 + 6 * taken)
+        share = (((1 - two) / (1 - one) - 1) * inverse(one)).clip(0, most)
         each = near * inverse(xp.sqrt(own * neighbours(own, back)))
-        each += (one - mean_over_pairs(each, back)[0])[:, None]
+        each += ((one - mean_over_pairs(each, back)[0]) * (taken > 0))[:, None]
         guesses.append(each * xp.where(share > 0.4, share, 0)[:, None])
-    return [guesses[0], guesses[1] * ~_stand_in_groups(sums[1], backs[1])[:, None]]
+    lengths = [(back > 0).sum(1) + 1 for back in backs]
+    grouped = (
+        _stand_in_groups(sums[0], backs[0]) | come_and_go(guesses[0], backs[0], lengths[1]),
+        _stand_in_groups(sums[1], backs[1]) & (lengths[1] <= MANY_PAIRS),
+    )
+    return [guess * ~mask[:, None] for guess, mask in zip(guesses, grouped, strict=True)]
+
+
+def come_and_go(correlations: Array, back: Array, length: Array) -> Array:
+    """Do they vary by much of their mean, and beyond chance? Those of sorted replicates do."""
+    mean, pairs = mean_over_pairs(correlations, back)
+    variance = mean_over_pairs((correlations - mean[:, None]) ** 2, back)[0]
+    chance = (2 + SERIAL_LIMIT * (2 * inverse(pairs)) ** 0.5) / length
+    return variance > namespace(back).maximum(chance, mean**2 / 2)
 
 
 def _stand_in_groups(sums: list[Array], back: Array) -> Array:
-    """Are the columns the items of a few scales, listed scale by scale?
+    """Are the positions listed group by group, as replicates are, or the items of a few scales?
 
     Two steps apart, a chain's correlation is the product of the steps'. A factor's is as large as
     they are. This regresses the one on the other.
@@ -153,4 +161,4 @@ def _stand_in_groups(sums: list[Array], back: Array) -> Array:
     far = far * inverse(xp.sqrt(own * neighbours(before, back)))
     chain = near * neighbours(near, back)
     gap = xp.sign(chain) * xp.sqrt(abs(chain)) - chain
-    return (dot(far - chain, gap) > dot(gap, gap) / 2) & ((back > 0).sum(1) < MANY_PAIRS)
+    return dot(far - chain, gap) > dot(gap, gap) / 2

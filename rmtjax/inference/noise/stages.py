@@ -1,14 +1,15 @@
 """The search's moves from one noise model to the next."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import first, inverse, namespace, select, where_needed
-from rmtjax.inference.noise import serial, update
-from rmtjax.inference.noise.admission import MANY_GAPS, share_missing
+from rmtjax.inference._members import inverse, namespace, select, where_needed
+from rmtjax.inference.noise import autoregression, order, serial, update
+from rmtjax.inference.noise.admission import FEW_DIMENSIONS, MANY_GAPS, share_missing
 from rmtjax.inference.noise.residual import Residual
 from rmtjax.inference.noise.screen import Screen, mostly_one_value
 from rmtjax.inference.noise.state import Options, Search, Stage
 from rmtjax.inference.noise.tables import Streamed
 from rmtjax.inference.noise.whiten import Model
+from rmtjax.inference.rank import count_components
 
 MOST_ROUNDS, MOST_ROUNDS_WITH_GAPS, MOST_SCALING_ROUNDS = 16, 40, 30
 
@@ -25,13 +26,12 @@ def refitted(
     """With the model fitted to this residual, unless that hardly changes and all is `steady`."""
     xp, stage, rounds = namespace(steady), state.stage, state.rounds
     scaling = stage == Stage.SCALES
-    # The rows' plain correlation bounds the noise's, but for the components' share and a bias of
-    # order 1 / n. Unbounded, a moving average would be taken for a random walk.
-    out = ~first(state.admitted, state.values.shape[1])
-    dilution = state.values.sum(1) * inverse((state.values * out).sum(1))
-    ceiling = (abs(state.persistence) + 3 / screen.rows.kept.sum(1)) * xp.maximum(dilution, 1)
+    # Where components are let in slowly, a filter must not be begun on those that are waiting.
+    few = xp.minimum(state.shape.dof, state.shape.p) < FEW_DIMENSIONS
+    waiting = few & (count_components(state.pvalues, options.alpha) > state.admitted)
+    waiting &= ~state.model.rows.is_filtered & ~state.model.columns.is_filtered
     model, largest, change = update.updated(
-        state.model, residual, screen, ~scaling, ceiling, weighted=options.weighted
+        state.model, residual, screen, scaling, ~scaling & ~waiting, weighted=options.weighted
     )
     ready = scaling & (
         (largest < 0.3) | (rounds >= xp.where(state.filtering, 2, MOST_SCALING_ROUNDS))
@@ -70,7 +70,11 @@ def _back_to_scales(state: Search, model: Model) -> Search:
 
 
 def guessed_lags(
-    state: Search, residual: Residual, screen: Screen, table: tuple[Array | Streamed, Array, Array]
+    state: Search,
+    residual: Residual,
+    screen: Screen,
+    table: tuple[Array | Streamed, Array, Array],
+    alpha: float,
 ) -> list[Array]:
     """For rows and columns, after a stage's first eigenproblem; zero if order does not matter.
 
@@ -84,29 +88,57 @@ def guessed_lags(
         for margin, back in zip(residual[:2], backs, strict=True)
     ]
     fresh = (state.rounds == 1) & (state.stage != Stage.SCALES) & ~state.filtering
+    fresh &= ~_stand_apart(state.values, count_components(state.pvalues, alpha))
     guesses = where_needed(
         (ordered[0] | ordered[1]) & fresh,
         lambda _, fixed: serial.first_guess(*fixed),
         [0 * state.model.rows.lag, 0 * state.model.columns.lag],
         (*table, backs),
     )
-    return [guess * on[:, None] for guess, on in zip(guesses, ordered, strict=True)]
+    return [
+        serial.coefficients(guess * on[:, None], back, margin.length, vary=vary)
+        for guess, on, back, margin, vary in zip(
+            guesses, ordered, backs, residual[:2], (False, True), strict=True
+        )
+    ]
 
 
-def with_lags(state: Search, guesses: list[Array], residual: Residual, screen: Screen) -> Search:
+def _stand_apart(values: Array, count: Array) -> Array:
+    """Are there several like components, and then a wide gap? Serial noise falls off evenly."""
+    xp, size = namespace(values), values.shape[1]
+    last, rest = (xp.take_along_axis(values, (count[:, None] + i) % size, 1)[:, 0] for i in (-1, 0))
+    return (count >= 3) & (3 * count <= size) & (last > xp.maximum(2 * rest, values[:, 0] / 10))
+
+
+def with_lags(state: Search, lags: list[Array]) -> Search:
     """Filtered from now on. That changes the variances, so the scales come first again."""
     rows, columns = (
-        side._replace(lag=serial.coefficients(guess, positions.back, margin.length, vary=vary))
-        for side, guess, positions, margin, vary in zip(
-            state.model[:2], guesses, screen[:2], residual[:2], (False, True), strict=True
-        )
+        side._replace(lag=lag) for side, lag in zip(state.model[:2], lags, strict=True)
     )
     state = _back_to_scales(state, state.model._replace(rows=rows, columns=columns))
     return state._replace(filtering=~state.done)
 
 
+def with_longer_filters(state: Search, this: order.Round, suspect: Array) -> Search:
+    """Refitted where they are in use. Where one is begun, the scales come first again."""
+    model, changing = order.refitted(state, this, suspect)
+    is_new = [
+        autoregression.is_used(now.taps) & ~autoregression.is_used(before.taps)
+        for now, before in zip(model[:2], state.model[:2], strict=True)
+    ]
+    begun, patient = is_new[0] | is_new[1], state.rounds < most_rounds(state, this.screen)
+    # A member that stops keeps the model that its eigenvalues came from.
+    model = select(state.done & ~patient & ~begun, state.model, model)
+    state = state._replace(model=model, done=state.done & ~(changing & patient))
+    return select(begun, _back_to_scales(state, model)._replace(filtering=begun), state)
+
+
 def is_random_walk(state: Search, screen: Screen) -> Array:
     """A series this persistent does not return to its mean within the data."""
-    memory = 1 - 8 / screen.rows.kept.sum(1).clip(1)
+    n, p = (positions.kept.sum(1).clip(1) for positions in screen[:2])
+    memory = 1 - (6 + 14 * p**-0.5) / n  # a walk's own correlation falls short of 1 by about this
     lag = serial.mean_over_pairs(state.model.rows.lag, screen.rows.back)[0]
+    # For a longer filter, that of the first-order series with as much power at frequency zero.
+    taps = state.model.rows.taps
+    lag = select(autoregression.is_used(taps), 2 / (1 + taps[:, -1].sum(1) ** 2) - 1, lag)
     return (lag > memory.clip(0.9, 0.99)) & (state.persistence > memory.clip(0.7, 0.85))

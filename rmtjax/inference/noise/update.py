@@ -2,11 +2,12 @@
 
 from rmtjax._arrays import Array
 from rmtjax.inference._members import dot, inverse, namespace, select
+from rmtjax.inference.noise.autoregression import is_used
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Residual, unevenness
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.serial import coefficients, mean_over_pairs
-from rmtjax.inference.noise.whiten import Model
+from rmtjax.inference.noise.whiten import Model, Side
 
 # A column's noise is at most a little more than all of it, and its share of the column not far
 # below that in other columns. Unbounded, a component could take a column whole and grow for ever.
@@ -48,12 +49,15 @@ def updated(
     model: Model,
     residual: Residual,
     screen: Screen,
+    scaling: Array,
     serial: Array,
-    ceiling: Array,
     *,
     weighted: bool,
 ) -> tuple[Model, Array, Array]:
-    """The model, its largest change in a log variance, and its mean square change in errors."""
+    """The model, its largest change in a log variance, and its mean square change in errors.
+
+    First-order filters are refitted where `serial`.
+    """
     xp, kept = namespace(model.shift), screen.rows.kept
     rows, columns = model.rows, model.columns
     row_change = xp.ones_like(kept)
@@ -67,12 +71,10 @@ def updated(
     column_change = xp.maximum(residual.columns.variance * level[:, None], 1e-4)
     column_change = xp.where(screen.columns.kept > 0, column_change, 1)
     weight = xp.minimum(columns.weight * column_change**-0.5, model.most_weight)
-    plain = select(
-        serial | (columns.lag != 0).any(1) | (rows.lag != 0).any(1), model.plain_weight, weight
-    )
-    gain = xp.where(weight > 0, weight * inverse(plain), 1)
-    typical = xp.exp(average(xp.log(gain), screen.columns.kept))[:, None]
-    weight = plain * gain.clip(LEAST_GAIN, MOST_GAIN * xp.maximum(typical, 1))
+    plain = select(scaling & ~rows.is_filtered & ~columns.is_filtered, weight, model.plain_weight)
+    boost = xp.where(weight > 0, weight * inverse(plain), 1)
+    typical = xp.exp(average(xp.log(boost), screen.columns.kept))[:, None]
+    weight = plain * boost.clip(LEAST_GAIN, MOST_GAIN * xp.maximum(typical, 1))
     column_change = xp.where(weight > 0, columns.weight * inverse(weight), 1) ** 2
     columns = columns._replace(weight=weight)
 
@@ -90,12 +92,10 @@ def updated(
     ):
         logs = xp.log(factor) * (side.weight > 0)
         largest = xp.maximum(largest, abs(logs).max(1))
-        # The filtered residual's correlation is, to first order, the error in the coefficient.
-        correlations, begun = side.lag + margin.correlation, (side.lag != 0).any(1)
-        lag = coefficients(correlations, back, margin.length, vary=vary, is_chain=begun)
-        lag = select(
-            serial, lag if vary else lag.clip(-ceiling[:, None], ceiling[:, None]), side.lag
+        lag = coefficients(
+            margin.correlation, back, margin.length, vary=vary, is_chain=side.is_filtered
         )
+        lag = select(serial & ~is_used(side.taps), lag, side.lag)
         drift, pairs = mean_over_pairs(lag - side.lag, back)
         moved = dot(logs, logs) / 2 + dot(lag - side.lag, lag - side.lag)
         change += (moved * inverse(margin.room.sum(1)) + drift**2 * pairs / 10) * margin.length
@@ -115,10 +115,22 @@ def edge_factor(residual: Residual, model: Model, shape: Shape, beta: int) -> Ar
     # With rare events, a few chance coincidences make a large correlation.
     fewer, more = xp.minimum(shape.dof, shape.p), xp.maximum(shape.dof, shape.p)
     coincidence = xp.maximum(residual.kurtosis**2 - 9, 0) * inverse(more * (fewer * more) ** 0.5)
-    # A filter's coefficient is only an estimate, whose error colours the noise a little.
-    filtering = abs(model.rows.lag).mean(1) + abs(model.columns.lag).mean(1)
-    allowance = 4 * coincidence + 3 * filtering * inverse(fewer * more) ** 0.5
+    allowance = 4 * coincidence + _filter_error(model.rows, shape.dof, shape.p)
+    allowance += _filter_error(model.columns, shape.p, shape.dof)
     return xp.maximum(1 + rise, lowest_edge(shape, beta)) + allowance
+
+
+def _filter_error(side: Side, own: Array, other: Array) -> Array:
+    """How far an estimated filter may raise the edge, as measured on noise of many kinds."""
+    xp, lag, ratio = namespace(own), abs(side.lag).mean(1), own * inverse(other)
+    # The coefficient has a standard error, and in a short series a bias.
+    short = xp.minimum(lag / (1 - lag) * inverse(own), 0.5) ** 2
+    first_order = 3 * lag * inverse(own * other) ** 0.5 + short
+    # A steep filter raises whatever is not stationary, such as the ends of a smoothed series, to
+    # a spike of about this excess.
+    excess = xp.maximum(0.3 * xp.log(xp.maximum(side.noise_gain, 1)), ratio**0.5 + 1e-6)
+    spike = (1 + excess) * (1 + ratio / excess) / (1 + ratio**0.5) ** 2
+    return first_order + is_used(side.taps) * (spike - 0.98)
 
 
 def lowest_edge(shape: Shape, beta: int) -> Array:

@@ -1,15 +1,15 @@
-"""The noise model, and the data as white noise plus components.
+"""The noise model, and the data cleaned by it: with no gaps, outliers or unequal columns.
 
 Entry (i, j) is a mean, plus components, plus noise with a scale for each row and each column
-and first-order autoregression along either.
+and an autoregression along either.
 """
 
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import inverse, matmul, may, namespace, squared
+from rmtjax.inference._members import inverse, matmul, may, namespace, select, squared
+from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.screen import Positions, Screen
-from rmtjax.inference.noise.serial import filtered
 from rmtjax.inference.noise.tables import (
     COLUMNS,
     ROWS,
@@ -30,7 +30,18 @@ class Side(NamedTuple):
 
     weight: Array  # one over the noise's scale; zero if set aside
     lag: Array  # the correlation with the neighbour
+    taps: Array  # of a longer filter, if the first order is not enough
     factors: Array  # the components found, in the data's units: rows' times columns' is the signal
+
+    @property
+    def is_filtered(self) -> Array:
+        return (self.lag != 0).any(1)
+
+    @property
+    def noise_gain(self) -> Array:
+        """What the filter multiplies the variance of white noise by."""
+        longer, first_order = squared(self.taps[:, -1]).sum(1), 2 / (1 - self.lag.mean(1) ** 2) - 1
+        return select(autoregression.is_used(self.taps), longer, first_order)
 
 
 class Model(NamedTuple):
@@ -42,11 +53,17 @@ class Model(NamedTuple):
     most_weight: Array  # of the columns
     limit: Array  # for each column: residuals are clipped at this many standard deviations
 
+    @property
+    def is_smooth(self) -> Array:
+        """Does a side that is not much the longer lack some frequencies, and so some dimensions?"""
+        n, p = self.rows.lag.shape[1], self.columns.lag.shape[1]
+        return (self.rows.noise_gain > 2.2) & (n < 2 * p) | (self.columns.noise_gain > 2.2) & (
+            p < 2 * n
+        )
+
 
 class _Along(NamedTuple):
     weight: Array
-    lag: Array
-    back: Array
     factors: Array
     gain: Array
     reach: Array
@@ -62,16 +79,12 @@ def _sides(model: Model, screen: Screen) -> tuple[_Along, tuple[_Along, Array]]:
     reach = xp.maximum(inverse(rows.weight), rows.lag != 0)
     down = _Along(
         rows.weight,
-        rows.lag,
-        screen.rows.back,
         rows.factors * model.trust[:, None],
         gain(screen.rows, ROWS),
         xp.where(rows.weight > 0, reach, 1),
     )
     across = _Along(
         columns.weight,
-        columns.lag,
-        screen.columns.back,
         columns.factors,
         gain(screen.columns, COLUMNS),
         xp.where(columns.weight > 0, inverse(columns.weight), 1) * model.limit,
@@ -89,17 +102,16 @@ def _split(block: Array, down: _Along, across: _Along, shift: Array) -> tuple[Ar
     return signal, xp.where(xp.isnan(residual), 0, residual), bound
 
 
-def whitened(table: Array | Streamed, model: Model, screen: Screen) -> Array | Streamed:
-    """The table with outliers pulled in, missing entries filled, and the noise made white.
+def cleaned(table: Array | Streamed, model: Model, screen: Screen) -> Array | Streamed:
+    """The table with outliers pulled in, missing entries filled, and the columns scaled.
 
     Filling takes the fitted signal and scales the observed residuals up, which is unbiased for the
     signal whatever the error of the fit so far.
     """
     xp = namespace(model.shift)
     incomplete, clipping = may(screen.missing > 0), may(model.limit < xp.inf)
-    weighted = may(model.rows.weight != 1)
 
-    def cleaned(block: Array, down: _Along, across: _Along, shift: Array) -> Array:
+    def clean(block: Array, down: _Along, across: _Along, shift: Array) -> Array:
         signal, block, bound = _split(block, down, across, shift)
         if clipping and block.dtype.kind == "c":
             size = abs(block)
@@ -111,20 +123,14 @@ def whitened(table: Array | Streamed, model: Model, screen: Screen) -> Array | S
         block += signal
         return block
 
-    def whiten(block: Array, down: _Along, columns: Any) -> Array:
-        across = columns[0]
-        if incomplete or clipping:
-            block = in_strips(lambda *strip: cleaned(*strip, *columns), block, down)
-            block *= across.weight[:, None]
-        else:
-            block = block * across.weight[:, None]
-        block = filtered(block, across.lag, across.back, COLUMNS)
-        block = filtered(block, down.lag, down.back, ROWS)
-        if weighted:
-            block *= down.weight[..., None]
+    def scale(block: Array, down: _Along, columns: Any) -> Array:
+        if not (incomplete or clipping or may(model.shift != 0)):
+            return block * columns[0].weight[:, None]
+        block = in_strips(lambda *strip: clean(*strip, *columns), block, down)
+        block *= columns[0].weight[:, None]
         return block
 
-    return kept_if_small(transformed(table, whiten, *_sides(model, screen)))
+    return kept_if_small(transformed(table, scale, *_sides(model, screen)))
 
 
 def count_clipped(table: Array | Streamed, model: Model, screen: Screen) -> Array:
@@ -134,10 +140,3 @@ def count_clipped(table: Array | Streamed, model: Model, screen: Screen) -> Arra
 
     counts = sweep(table, count, *_sides(model, screen))[1]
     return (counts * screen.columns.kept).sum(1)
-
-
-def mean_direction(model: Model, screen: Screen) -> tuple[Array, Array]:
-    """The unit vector that a constant column becomes, and that column's length."""
-    direction = model.rows.weight * filtered(screen.rows.kept, model.rows.lag, screen.rows.back)
-    length = squared(direction).sum(1) ** 0.5
-    return direction * inverse(length)[:, None], length
