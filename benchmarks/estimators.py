@@ -1,8 +1,12 @@
-"""The classical estimators and the scikit-learn classes, beside scikit-learn's own.
+"""The estimators' first calls, warm calls beside scikit-learn's, and missing values.
 
-python -m benchmarks.estimators
+python -m benchmarks.estimators [first] [warm] [gaps]
 """
 
+import sys
+import time
+
+import jax
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.covariance import LedoitWolf
@@ -39,9 +43,59 @@ def pairs(n, p):
     }
 
 
-if __name__ == "__main__":
+def warm():
     print_header("n x p", "Call", "ms", "scikit-learn")
     for shape in (100, 10), (1500, 400), (20_000, 50):
         for name, calls in pairs(*shape).items():
             times = race(dict(enumerate(calls)), 0.2, 2).values()
-            print_row("{} x {}".format(*shape), name, *(1e3 * time for time in times))
+            print_row("{} x {}".format(*shape), name, *(1e3 * seconds for seconds in times))
+
+
+def first():
+    """CPU seconds of the first call at a shape, once the eigensolver's kernels are on disk."""
+    X, groups = np.random.default_rng(0).standard_normal((100, 30)), np.arange(100) % 3
+    X[:, :4] += 2 * X[:, [5]] + groups[:, None]
+    cases = {
+        "shrink_covariance": (rj.shrink_covariance, X),
+        "denoise": (lambda X: rj.denoise(X).signal, X),
+        "sparse_pca": (lambda X: rj.sparse_pca(X, max_rank=3).components, X),
+        "... white": (lambda X: rj.sparse_pca(X, max_rank=3, noise="white").components, X),
+        "factor_analysis": (lambda X: rj.factor_analysis(X, max_rank=3).components, X),
+        "mds": (lambda D: rj.mds(D, max_rank=3).coordinates, cdist(X, X)),
+        "discriminant_analysis": (lambda X: rj.discriminant_analysis(X, groups).components, X),
+    }
+    print_header("Function", "NumPy", "grad", "jit")
+    for name, (function, data) in cases.items():
+        times, array = [], jax.numpy.asarray(data)
+        slope = jax.grad(lambda X, f=function: f(X).sum())
+        for call, argument in (function, data), (slope, array), (jax.jit(function), array):
+            start = time.process_time()
+            jax.block_until_ready(call(argument))
+            times.append(time.process_time() - start)
+        print_row(name, *times)
+
+
+def gaps(draws=200):
+    """`denoise` on unit noise with one component, under patterns of missing values."""
+    rng = np.random.default_rng(0)
+    print_header("n x p", "Missing", "Wrong rank", "Noise variance")
+    for n, p in (120, 30), (30, 120):
+        row, column = np.arange(n)[:, None], np.arange(p)
+        X = rng.standard_normal((draws, n, p)) + rng.standard_normal((draws, n, 1))
+        chance = rng.random(X.shape)
+        patterns = {
+            "20% at random": chance < 0.2,
+            "50% at random": chance < 0.5,
+            "80% at random": (chance < 0.8) & (row > 1),
+            "rows that stop early": column > rng.integers(p // 5, 3 * p // 2, (draws, n, 1)),
+            "half the columns in half the rows": (row < n // 2) & (column < p // 2),
+            "90% of five columns": (chance < 0.9) & (column < 5) & (row > 1),
+        }
+        for name, missing in patterns.items():
+            found = rj.denoise(np.where(missing, np.nan, X))
+            print_row(f"{n} x {p}", name, np.mean(found.rank != 1), found.noise_variance.mean())
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["first", "warm", "gaps"]:
+        {"first": first, "warm": warm, "gaps": gaps}[part]()

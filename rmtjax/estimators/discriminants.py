@@ -14,10 +14,15 @@ from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
 from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._tables import Data, each_table
 from rmtjax.inference._members import epsilon, first, matmul, namespace, resized, squared
-from rmtjax.inference.hypotheses._design import as_codes, split_by_group
-from rmtjax.inference.hypotheses._roy import roy_log_pvalue
-from rmtjax.inference.hypotheses._subspaces import basis, rounding_of
-from rmtjax.inference.hypotheses._tables import check_paired, screened
+from rmtjax.inference.hypotheses import (
+    as_codes,
+    basis,
+    check_paired,
+    rounding_of,
+    roy_log_pvalue,
+    screened,
+    split_by_group,
+)
 from rmtjax.inference.rank import running_maximum
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 from rmtjax.linalg.top import with_largest_entry_positive

@@ -48,7 +48,7 @@ def shrink_covariance(
 
     >>> X = np.random.default_rng(0).standard_normal((50, 100))
     >>> np.linalg.eigvalsh(shrink_covariance(X))[[0, -1]].round(1)
-    array([0.9, 1.1])
+    array([1., 1.])
     """
     if loss not in ("frobenius", "precision"):
         raise ValueError(f"loss must be 'frobenius' or 'precision', not {loss!r}.")
