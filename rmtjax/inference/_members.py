@@ -39,7 +39,8 @@ def squared(array: Array) -> Array:
 
 def inverse(array: Array) -> Array:
     """1 / array, and zero where that is zero."""
-    return (array != 0) / namespace(array).where(array != 0, array, 1)
+    is_zero = array == 0
+    return ~is_zero / (array + is_zero)
 
 
 def epsilon(array: Array) -> float:
@@ -119,11 +120,12 @@ def iterate(
 
         return jax.lax.while_loop(lambda state: running(state).any(), serve, state)
     if is_jax(state, fixed):
-        return jax.lax.while_loop(
-            lambda state: running(state).any(),
-            lambda state: select(running(state), step(state, fixed), state),
-            state,
-        )
+
+        def advance(state: State) -> State:
+            active, after = running(state), step(state, fixed)
+            return after if active.size == 1 else select(active, after, state)
+
+        return jax.lax.while_loop(lambda state: running(state).any(), advance, state)
     while (active := running(state)).any():
         if not active.all():
             index = np.flatnonzero(active)
@@ -133,12 +135,17 @@ def iterate(
 
 
 def at_once(members: int) -> int | None:
-    """A quarter of a large stack, unless it may be sharded: then picking members would gather."""
-    return -(-members // 4) if members >= 256 and jax.device_count() == 1 else None
+    """A part of a stack, unless it may be sharded: then picking members would gather."""
+    return max(members // 16, 4) if members >= 32 and jax.device_count() == 1 else None
 
 
 def where_needed(
-    needed: Array, step: Callable[[State, Any], State], state: State, fixed: Any
+    needed: Array,
+    step: Callable[[State, Any], State],
+    state: State,
+    fixed: Any,
+    *,
+    rare: bool = False,
 ) -> State:
     """One step for the members that need it. Unlike `cond`, it skips the work under `vmap` too."""
     return iterate(
@@ -146,6 +153,7 @@ def where_needed(
         lambda pair: pair[0],
         (needed, state),
         fixed,
+        at_once(len(needed)) if rare and is_jax(needed) else None,
     )[1]
 
 
@@ -168,7 +176,7 @@ def by_rank(
     traced = is_jax(rank)
     below = 0
     while below < most:
-        size = max(4, 4 * below) if traced else max(4, 2 * below)
+        size = max(4, (8 if traced else 2) * below)  # JAX compiles each size
         size = most if 2 * size > most else size
         # Under JAX all members share one call, since each call works on all of them.
         deciding = rank.max(initial=0) if traced else rank

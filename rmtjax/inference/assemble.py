@@ -1,5 +1,7 @@
 """From an analysis of the data to a `SpikeFit`, for a flat stack of members."""
 
+import dataclasses
+
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
@@ -7,6 +9,7 @@ from rmtjax.inference._members import first, inverse, matmul, may, namespace, re
 from rmtjax.inference.eigenvectors import overlaps
 from rmtjax.inference.noise.analysis import Analysis, analyse, normalised
 from rmtjax.inference.noise.eigenvalues import analyse_spectrum
+from rmtjax.inference.noise.settled import Settled, settle
 from rmtjax.inference.noise.state import Prior
 from rmtjax.inference.noise.tables import Streamed
 from rmtjax.inference.options import Given, Plan
@@ -17,30 +20,51 @@ from rmtjax.inference.spikes import inversion, maximum_likelihood
 from rmtjax.linalg import Spectrum
 
 
-def fit_tables(table: Array | Streamed, given: Given, plan: Plan) -> SpikeFit:
+def _prepared(table: Array | Streamed, given: Given) -> tuple[Array | Streamed, Prior, Array]:
+    """The table, whitened by any known covariance; what else is known; and the whitener."""
     xp, (members, n, p), real = namespace(table), table.shape, np.finfo(table.dtype).dtype
 
     def spread(value: Array, default: float, *shape: int) -> Array:
         return xp.full((members, *shape), default if value is None else value, real)
 
-    variances = given.variances
+    variances, whitener = given.variances, None
     if given.covariance is not None:
         variances = xp.trace(given.covariance).real / p
-        relative = xp.asarray(given.covariance / variances, table.dtype)
-        whitener = inverse_root(relative).conj()
+        whitener = inverse_root(_relative(table, given.covariance)).conj()
         table = matmul(table, whitener)
     weights = spread(given.weights, 1, n)
     weights = weights / weights.mean(1, keepdims=True)
-    analysis = analyse(
-        table, Prior(weights, spread(variances, 1, p), spread(given.dof, np.nan)), plan.noise
-    )
-    if given.covariance is not None:
+    return table, Prior(weights, spread(variances, 1, p), spread(given.dof, np.nan)), whitener
+
+
+def _relative(table: Array, covariance: Array) -> Array:
+    xp = namespace(table)
+    return xp.asarray(covariance / (xp.trace(covariance).real / len(covariance)), table.dtype)
+
+
+def search_tables(table: Array, given: Given, *, plan: Plan) -> Settled:
+    """The part of `fit_tables` that has no derivative."""
+    return settle(*_prepared(table, given)[:2], plan.noise)
+
+
+def fit_tables(
+    table: Array | Streamed, given: Given, plan: Plan, settled: Settled | None = None
+) -> SpikeFit:
+    table, prior, whitener = _prepared(table, given)
+    analysis = analyse(table, prior, plan.noise, plan.size, settled)
+    if whitener is not None:
+        xp, (members, _, p) = namespace(table), table.shape
+        relative = _relative(table, given.covariance)
         colour = matmul(whitener, relative.conj())
         scores, loadings = normalised(analysis.scores, matmul(colour.T, analysis.loadings))
         noise = analysis.noise._replace(covariance=xp.broadcast_to(relative, (members, p, p)))
         mean = matmul(analysis.mean, colour)
         analysis = analysis._replace(scores=scores, loadings=loadings, mean=mean, noise=noise)
-    return _estimated(analysis, plan)
+    fit = _estimated(analysis, plan)
+    # Only the eigenvalues that the data's shape allows.
+    values = fit.spectrum.eigenvalues[..., : table.shape[1] - plan.noise.center]
+    leaves = values, fit.spectrum.dof, fit.spectrum.p
+    return dataclasses.replace(fit, spectrum=Spectrum.tree_unflatten(plan.noise.beta, leaves))
 
 
 def fit_spectra(spectrum: Spectrum, given: Given, plan: Plan) -> SpikeFit:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from typing import Any
 
 import jax
@@ -10,22 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, beta_of, cores, is_jax, is_traced, working_dtype
+from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
-from rmtjax._stopping import helpers
+from rmtjax._either import constant
 from rmtjax.inference import options
 from rmtjax.inference._members import flattened, with_batch
-from rmtjax.inference.assemble import fit_spectra, fit_tables
-from rmtjax.inference.noise.tables import host_table
+from rmtjax.inference.assemble import fit_spectra, fit_tables, search_tables
+from rmtjax.inference.host import fit_on_host
+from rmtjax.inference.noise.settled import Settled
 from rmtjax.inference.options import Given, Plan
 from rmtjax.inference.placement import on_host_or_staged
 from rmtjax.inference.result import Labels, SpikeFit, Status, is_frame
 from rmtjax.linalg import Spectrum
-from rmtjax.linalg.blocks import as_table, blocks, pieces
+from rmtjax.linalg.blocks import as_table, blocks
 from rmtjax.linalg.moments import degrees_of_freedom
-
-# BLAS has threads of its own for larger tables, and more threads than this wait for the GIL.
-MOST_ENTRIES_FOR_THREADS, MOST_THREADS = 2**15, 8
 
 
 def fit_spikes(
@@ -79,7 +76,12 @@ def fit_spikes(
         counts = min(degrees_of_freedom(data, center), p), min(n, p)
     choices = {"rank": rank, "alpha": alpha, "noise": noise, "center": center, "max_rank": max_rank}
     plan = options.plan(counts, given, beta, **choices, method=method, optimizer=optimizer)
-    fit = on_host_or_staged(_on_host, _staged, data, given, plan=plan)
+    if (settled := _searched_on_host(data, given, plan)) is None:
+        fit = on_host_or_staged(fit_on_host, _staged, data, given, plan=plan)
+    else:
+        filters = any(np.any(side.lag) for side in settled.search.model[:2])
+        plan = plan._replace(noise=plan.noise._replace(filters=filters))
+        fit = _staged(data, given, settled, plan=plan)
     if batch or is_traced(fit):
         return fit
     _raise_if_failed(fit, data, plan)
@@ -118,19 +120,26 @@ def _head(array: Array, count: int) -> Array:
     return None if array is None else array[:count]
 
 
-def _counted(fit: SpikeFit, data: Array, plan: Plan) -> SpikeFit:
-    """With only the eigenvalues that the data's shape allows."""
-    values = fit.spectrum.eigenvalues[..., : data.shape[-2] - plan.noise.center]
-    leaves = values, fit.spectrum.dof, fit.spectrum.p
-    return dataclasses.replace(fit, spectrum=Spectrum.tree_unflatten(plan.noise.beta, leaves))
+def _searched_on_host(data: Array | Spectrum, given: Given, plan: Plan) -> Settled | None:
+    """Under `grad` outside `jit` the data have values, so the search need not be compiled."""
+    if isinstance(data, Spectrum) or not is_traced(data, given):
+        return None
+
+    def search(data: Array, given: Given) -> Settled:
+        tables = flattened(np.asarray(data, working_dtype(data)), data.shape[:-2])
+        return search_tables(tables, given, plan=plan)
+
+    return on_host_or_staged(search, lambda *_: None, *jax.tree.map(constant, (data, given)))
 
 
 @compiled
-def _staged(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
+def _staged(
+    data: Array | Spectrum, given: Given, settled: Settled | None = None, *, plan: Plan
+) -> SpikeFit:
     array, own_axes = (data.eigenvalues, 1) if isinstance(data, Spectrum) else (data, 2)
     sharding = jax.typeof(array).sharding
     if not any(sharding.spec):
-        return _in_jax(data, given, plan)
+        return _in_jax(data, given, plan, settled)
     # On explicit mesh axes, leave the inside to XLA, and shard the results as the batch was.
     by_batch = sharding.update(spec=jax.P(*sharding.spec[:-own_axes]))
     return jax.sharding.auto_axes(functools.partial(_in_jax, plan=plan), out_sharding=by_batch)(
@@ -138,55 +147,16 @@ def _staged(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
     )
 
 
-def _in_jax(data: Array | Spectrum, given: Given, plan: Plan) -> SpikeFit:
+def _in_jax(
+    data: Array | Spectrum, given: Given, plan: Plan, settled: Settled | None = None
+) -> SpikeFit:
     if isinstance(data, Spectrum):
         batch = data.eigenvalues.shape[:-1]
         spectra = flattened(jax.tree.map(jnp.asarray, data), batch)
         return with_batch(fit_spectra(spectra, given, plan), batch)
     batch, data = data.shape[:-2], data.astype(working_dtype(data))
-    fit = fit_tables(flattened(data, batch), given, plan)
-    return with_batch(_counted(fit, data, plan), batch)
-
-
-def _on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
-    if isinstance(data, Spectrum):
-        batch = data.eigenvalues.shape[:-1]
-        return with_batch(fit_spectra(flattened(data, batch), given, plan), batch)
-
-    @np.errstate(all="ignore")  # which does not reach other threads
-    def fit_piece(piece: Array) -> SpikeFit:
-        if given.covariance is None:
-            table = host_table(piece)
-        else:  # that matrix mixes all columns, so they must all be at hand
-            table = np.concatenate([*blocks(piece, -2)], -2).reshape(-1, *piece.shape[-2:])
-        return with_batch(_counted(fit_tables(table, given, plan), data, plan), piece.shape[:-2])
-
-    if data.ndim == 2:
-        return fit_piece(data)
-    (first_index, piece), *others = pieces(data) if data.size else [((), data)]
-    part = fit_piece(piece)
-    whole = _room_for(part, data.shape[:-2], piece.ndim - 2, plan.size)
-
-    def store(index: tuple[Any, ...], part: SpikeFit) -> None:
-        for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
-            # Only the leading components were worked out: the others' pages are never touched.
-            array[(*index, ...)][tuple(map(slice, np.shape(values)))] = values
-
-    store(first_index, part)
-    small = math.prod(data.shape[-2:]) <= MOST_ENTRIES_FOR_THREADS
-    with helpers(min(cores(), MOST_THREADS) if small else 1) as pool:
-        list(pool.map(lambda other: store(other[0], fit_piece(other[1])), others))
-    return whole
-
-
-def _room_for(part: SpikeFit, batch: tuple[int, ...], part_axes: int, size: int) -> SpikeFit:
-    whole = jax.tree.map(lambda a: np.zeros(batch + np.shape(a)[part_axes:], a.dtype), part)
-    vectors = {
-        name: np.zeros((*batch, size, array.shape[-1]), array.dtype)
-        for name in ("components", "scores_by_component")
-        if (array := getattr(part, name)) is not None
-    }
-    return dataclasses.replace(whole, **vectors)
+    fit = fit_tables(flattened(data, batch), given, plan, settled)
+    return with_batch(fit, batch)
 
 
 def _raise_if_failed(fit: SpikeFit, data: Array | Spectrum, plan: Plan) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import optax
 
 from rmtjax._arrays import Array
 from rmtjax.inference._members import dot, epsilon, iterate, matmul, namespace, select
@@ -24,7 +23,14 @@ class Point(NamedTuple):
     gradient: Array
 
 
-def newton() -> optax.GradientTransformationExtraArgs:
+class Method(NamedTuple):
+    """An optimiser as optax defines one. Importing optax itself would slow every start."""
+
+    init: Callable[..., Any]
+    update: Callable[..., Any]
+
+
+def newton() -> Method:
     """Newton's method with |Hessian|. A step that does not `improve` is taken back by half."""
 
     def update(
@@ -43,10 +49,12 @@ def newton() -> optax.GradientTransformationExtraArgs:
         step = -dot(axes, (along / xp.maximum(abs(curvature), abs(along) / 4 + 1e-6))[..., None, :])
         return select(improved, (step, step), (-last / 2, last / 2))
 
-    return optax.GradientTransformationExtraArgs(lambda params: 0 * params, update)  # type: ignore[arg-type]
+    return Method(lambda params: 0 * params, update)
 
 
-def _member_by_member(optimizer: Any) -> optax.GradientTransformationExtraArgs:
+def _member_by_member(optimizer: Any) -> Method:
+    import optax
+
     optimizer = optax.with_extra_args_support(optimizer)
 
     def one(gradient: Array, state: Any, params: Array, value: Array, data: Any, *, at: Any) -> Any:
@@ -58,7 +66,7 @@ def _member_by_member(optimizer: Any) -> optax.GradientTransformationExtraArgs:
     ) -> Any:
         return jax.vmap(lambda *member: one(*member, at=at))(gradient, state, params, value, data)
 
-    return optax.GradientTransformationExtraArgs(jax.vmap(optimizer.init), update)  # type: ignore[arg-type]
+    return Method(jax.vmap(optimizer.init), update)
 
 
 def minimise(

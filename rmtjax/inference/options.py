@@ -58,6 +58,7 @@ def plan(
     options = Options(
         center=bool(center),
         auto=isinstance(noise, str) and noise == "auto",
+        filters=isinstance(noise, str) and noise == "auto",
         known=not isinstance(noise, str),
         weighted=given.weights is not None,
         alpha=float(alpha),

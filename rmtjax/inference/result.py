@@ -28,7 +28,7 @@ from rmtjax.inference.projection import least_squares
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.summary import Summary, summarise
 from rmtjax.linalg import Spectrum, matrix_function
-from rmtjax.linalg.blocks import as_table, blocks
+from rmtjax.linalg.blocks import BLOCK_ENTRIES, as_table, blocks
 
 
 class Status(enum.IntEnum):
@@ -125,8 +125,12 @@ class SpikeFit:
                 f"X_new has shape {table.shape}, and the fit needs rows of {p} columns"
                 + (f", or a stack {np.shape(self.rank)} of such." if np.ndim(self.rank) else ".")
             )
-        if is_jax(table) or table.shape[-2] == 0:
-            return self._transform_block(table)
+        if (
+            is_jax(table)
+            or (isinstance(table, np.ndarray) and table.size <= BLOCK_ENTRIES)
+            or not table.shape[-2]
+        ):
+            return _framed(self._transform_block(table), index)
         parts = [self._transform_block(block) for block in blocks(table, -2)]
         return _framed(namespace(parts[0]).concatenate(parts, -2), index)
 
@@ -166,7 +170,7 @@ class SpikeFit:
             raise ValueError("X_new holds an infinity. Entries must be finite, or NaN if missing.")
         xp, batch = namespace(block), np.shape(self.rank)
         block = xp.broadcast_to(block, batch + block.shape[-2:])
-        return self._for_each_member(_transform, block.astype(working_dtype(block, self.mean)))
+        return self._for_each_member(_transform, xp.asarray(block, working_dtype(block, self.mean)))
 
     def _for_each_member(self, function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:
         fit = replace(self, labels=None, scores_by_component=None)

@@ -14,6 +14,7 @@ import numpy as np
 from jax.scipy.special import gammaln
 
 from rmtjax._arrays import Array
+from rmtjax._either import fold
 from rmtjax.inference._members import dot, namespace
 from rmtjax.laws._special import stirling_series
 
@@ -30,8 +31,8 @@ def saddle_point(x: Array, half: Array, own: float) -> Array:
     """
     xp = namespace(x)
     total = half.sum(-1)
-    z = own + xp.maximum(total - dot(half, x) / total, 0)
-    for _ in range(SADDLE_STEPS):
+
+    def improve(_: Array, z: Array) -> Array:
         y = z[..., None] / (z[..., None] + x)
         weighted = half * y
         height = weighted.sum(-1)
@@ -39,8 +40,9 @@ def saddle_point(x: Array, half: Array, own: float) -> Array:
         pole = z * (ratio - 1)
         middle = (own + height * ratio - pole) / 2
         root = abs(middle) + xp.sqrt(xp.maximum(middle**2 + own * pole, 0))
-        z = xp.where(middle > 0, root, own * pole / root)
-    return z
+        return xp.where(middle > 0, root, own * pole / root)
+
+    return fold(improve, SADDLE_STEPS, own + xp.maximum(total - dot(half, x) / total, 0))
 
 
 def _peak(z: Array, x: Array, half: Array, own: float) -> tuple[Array, Array]:

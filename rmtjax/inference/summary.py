@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rmtjax.inference.wording import Names, describe_components, describe_noise, plural
+from rmtjax.inference.wording import (
+    LEAST_PVALUE,
+    Names,
+    describe_components,
+    describe_noise,
+    plural,
+    size,
+)
 
 if TYPE_CHECKING:
     from rmtjax.inference.result import SpikeFit
@@ -94,7 +101,7 @@ def summarise(
             intervals[j],
             f"{100 * fit.spikes[j] / total:.3g}%",
             f"{fit.overlaps[j]:.2f}",
-            f"{fit.pvalues[j]:.2g}" if fit.pvalues[j] > 1e-30 else "< 1e-30",
+            f"{fit.pvalues[j]:.2g}" if fit.pvalues[j] > LEAST_PVALUE else f"< {LEAST_PVALUE}",
             notes[j],
         )
         for j in range(rank)
@@ -103,8 +110,8 @@ def summarise(
     found = plural(rank, "component") + (f", {real} significant" if real < rank else "")
     title = (
         f"Rank {rank}: {found if rank else 'no component stands out from the noise'} at alpha = "
-        f"{fit.alpha:g}. Noise variance {fit.noise_variance:.4g}, with p = {spectrum.p:.6g} and "
-        f"dof = {spectrum.dof:.6g}."
+        f"{fit.alpha:g}. Noise variance {fit.noise_variance:.4g}, with p = {size(spectrum.p)} and "
+        f"dof = {size(spectrum.dof)}."
     )
     return Summary(title, HEADINGS, cells, describe_noise(fit, names) + sentences)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 NAMES_SHOWN = 25
 # A spike whose p-value is within this factor of alpha owes much of its size to luck.
 BARELY = 100
+LEAST_PVALUE = 1e-30
 REASONS = {
     Use.EMPTY: "empty",
     Use.CONSTANT: "constant",
@@ -25,6 +26,11 @@ REASONS = {
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def size(count: float) -> str:
+    """A number of rows or columns, which may be an estimate."""
+    return f"{count:.0f}" if count >= 100 else f"{count:.3g}"
 
 
 class Names:
@@ -74,7 +80,7 @@ def describe_noise(fit: "SpikeFit", names: Names) -> list[str]:
     if noise.effective_length:
         name = "dof" if noise.effective_length == fit.spectrum.dof else "p"
         sentences.append(
-            f"The effective {name}, {noise.effective_length:.4g}, was estimated from the spread "
+            f"The effective {name}, {size(noise.effective_length)}, was estimated from the spread "
             "of the noise's eigenvalues."
         )
     return sentences
@@ -134,9 +140,13 @@ def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[
     if rank and fit.noise_variance < 1e-12 * fit.spikes[0]:
         sentences.append(f"The data have exact rank {rank}: their only noise is rounding error.")
     elif rank:
+        is_small = fit.spikes[rank - 1] < 0.1 * fit.spectrum.eigenvalues.sum()
         sentences.append(
-            "A small component can be significant, above all with many rows. Judge size by the "
-            "share of variance, and reliability by the overlap: the expected squared cosine with "
-            "the true component."
+            "A small component can be significant, above all with many rows. "
+            * int(is_small)
+            + "Judge size by the share of variance, and reliability by the overlap: the expected "
+            "squared cosine with the true component."
         )
+    if ((pvalues[1:] == pvalues[:-1]) & (pvalues[1:] > LEAST_PVALUE)).any():
+        sentences.append("Components with equal p-values were tested together.")
     return notes, sentences

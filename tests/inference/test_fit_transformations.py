@@ -62,6 +62,13 @@ def test_the_gradient_is_the_finite_difference(rng, x64):
     assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-5)
 
 
+def test_a_gradient_outside_jit_follows_the_hosts_search(rng, x64):
+    X = draw("autoregressive columns, 0.5", rng, 1, 80, 30, (6,))[0] * np.geomspace(1, 9, 30)
+    value, gradient = jax.value_and_grad(lambda X: rj.fit_spikes(X, rank=1).spikes[0])(X)
+    assert value == pytest.approx(rj.fit_spikes(X, rank=1).spikes[0])
+    assert np.vdot(gradient, X) == pytest.approx(2 * value)  # by Euler: a spike is of degree two
+
+
 def test_intervals_and_their_slopes_hold_in_single_precision_at_100000_rows():
     values = rj.simulate.wishart_eigenvalues(0, 100_000, 200, 6, [4, 1.3])
 

@@ -5,7 +5,17 @@ import pytest
 from scipy import linalg, sparse
 
 import rmtjax as rj
-from benchmarks.noises import COUNTED, KINDS, autoregressive, draw, gaussian, missing, signal
+from benchmarks.noises import (
+    COUNTED,
+    EVERY_KIND,
+    KINDS,
+    autoregressive,
+    draw,
+    gaussian,
+    missing,
+    signal,
+)
+from rmtjax.inference import host
 from rmtjax.inference.noise import tables
 from rmtjax.inference.noise.report import Use
 from rmtjax.linalg import blocks
@@ -99,7 +109,7 @@ def test_a_bare_spectrum_has_its_dof_estimated(rng):
 
 
 @pytest.mark.parametrize("uneven", [False, True])
-@pytest.mark.parametrize(("dense", "bias"), [(True, 0.03), (False, 0.15)])
+@pytest.mark.parametrize(("dense", "bias"), [(True, 0.03), (False, 0.05)])
 def test_missing_values_hardly_bias_the_spikes(rng, uneven, dense, bias):
     X = rng.standard_normal((60, 200, 40))
     X[..., 0] *= 3
@@ -166,6 +176,25 @@ def test_data_read_in_blocks_give_the_dense_answer_in_less_memory(
     assert fit.rank == expected.rank == 1
     for name in "spikes", "components", "scores", "mean":
         np.testing.assert_allclose(getattr(fit, name), getattr(expected, name), atol=1e-8)
+
+
+@pytest.mark.parametrize("white", [4, 60])
+def test_a_stack_in_pieces_gives_each_members_own_answer(rng, white, monkeypatch):
+    kinds = [
+        kind for kind in EVERY_KIND if not kind.endswith(("repeated markers", "linked markers"))
+    ]
+    X = [draw(kind, rng, 1, 60, 30, (5, 3)) for kind in kinds[::2]]
+    X = rng.permutation(np.concatenate([*X, draw("white", rng, white, 60, 30, (4,))]))
+    for module in blocks, host:
+        monkeypatch.setattr(module, "STACK_ENTRIES", 7 * 60 * 30)
+    X = X[: len(X) // 2 * 2].reshape(2, -1, 60, 30)
+    fits = rj.fit_spikes(X, method="inversion")
+    for index in np.ndindex(X.shape[:2]):
+        alone = rj.fit_spikes(X[index], method="inversion")
+        assert (fits.rank[index], fits.noise.whitened[index]) == (alone.rank, alone.noise.whitened)
+        np.testing.assert_allclose(fits.spikes[index][: alone.rank], alone.spikes)
+        np.testing.assert_allclose(fits.scores[index][:, : alone.rank], alone.scores, atol=1e-7)
+        assert not fits.components[index][alone.rank :].any()
 
 
 def test_outliers_among_few_rows_are_not_components(rng):

@@ -88,10 +88,20 @@ def without_filling_error(
     return xp.where(out, level[:, None], values * first(count, values.shape[1])), exact
 
 
-def is_steady(values: Array, shape: Shape, count: Array, admitted: Array, state: Search) -> Array:
+def is_steady(
+    values: Array, shape: Shape, count: Array, admitted: Array, state: Search, screen: Screen
+) -> Array:
     """Are all components in, about as many as before, and any gaps filled for good?"""
     level, before = (noise_level(part, admitted, shape) for part in (values, state.values))
     filled = (state.stage != Stage.WHITE) | (abs(level - before) < 0.003 * level)
+    # Filling in overshoots a component that lies along one column, by turns up and down.
+    swings = (
+        abs(values * before[:, None] - state.values * level[:, None])
+        > 0.08 * values * before[:, None]
+    )
+    filled &= (share_missing(screen) <= MANY_GAPS) | ~(
+        swings & first(admitted, values.shape[1])
+    ).any(1)
     return (admitted == count) & (abs(admitted - state.admitted) <= admitted // 12) & filled
 
 

@@ -1,7 +1,7 @@
 """Is the noise white? Together these checks turn away about 1.5% of white data sets."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, epsilon, inverse, namespace
+from rmtjax.inference._members import dot, epsilon, inverse, namespace, select
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Margin, Residual, unevenness
 from rmtjax.inference.noise.screen import Screen
@@ -98,10 +98,23 @@ def looks_white(
     )
 
 
-def may_be_serial_noise(state: Search, options: Options) -> Array:
-    """Could a longer filter undo a component? Not one of a few that stand clear of white noise."""
-    doubtful = _weakest(state, options) > 1e-10
-    return (state.admitted > 0) & (doubtful | (state.stage != Stage.WHITE) | (state.admitted > 3))
+def is_ordered(state: Search, residual: Residual, screen: Screen) -> list[Array]:
+    """Are neighbouring rows, and columns, more alike than a shuffle would leave them?"""
+    shares = state.values * inverse(state.values.sum(1, keepdims=True))
+    return [
+        is_serial(margin.whole_correlation, positions.back, inverse(dot(shares, shares)))
+        for margin, positions in zip(residual[:2], screen[:2], strict=True)
+    ]
+
+
+def may_be_serial_noise(state: Search, ordered: Array, options: Options) -> Array:
+    """Could a longer filter undo a component? Not one of a few that stand clear of even noise."""
+    shape, doubtful = state.shape, _weakest(state, options) > 1e-10
+    spread = spread_excess(state.values, state.admitted, shape, options.beta)[1]
+    # Such noise seldom passes for white, except in a small table.
+    if_white = doubtful & (ordered | (spread > 1.3 * (shape.dof * shape.p > 1000)))
+    otherwise = doubtful | (spread > 2) | (state.admitted > 3)
+    return (state.admitted > 0) & select(state.stage == Stage.WHITE, if_white, otherwise)
 
 
 def _weakest(state: Search, options: Options) -> Array:

@@ -47,7 +47,11 @@ def _if_any_match(find: Any, keys: Array, usable: Array, tolerance: float) -> Ar
     ordered = xp.sort(xp.where(usable, keys.sum(-1), xp.nan), 1)
     close = (ordered[:, 1:] - ordered[:, :-1] < PROBES * tolerance).any(1)
     return where_needed(
-        close, lambda _, fixed: find(*fixed, tolerance), _own_places(usable), (keys, usable)
+        close,
+        lambda _, fixed: find(*fixed, tolerance),
+        _own_places(usable),
+        (keys, usable),
+        rare=True,
     )
 
 

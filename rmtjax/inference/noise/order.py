@@ -51,6 +51,7 @@ def refitted(state: Search, this: Round, suspect: Array) -> tuple[Model, Array]:
                 functools.partial(_refitted_side, axis),
                 ((side.taps, side.lag), suspect & False),
                 (state, this),
+                rare=True,
             )
             sides[axis - ROWS], changing = side._replace(taps=taps, lag=lag), changing | moved
     return state.model._replace(rows=sides[0], columns=sides[1]), changing
@@ -75,7 +76,8 @@ def _refitted_side(axis: int, before: Any, fixed: tuple[Search, Round]) -> Any:
     first_order = mean_over_pairs(this.used[side].lag, this.screen[side].back)[0]
     is_better = _beats_components(partials[1::2], first_order, state, clear, own, other)
     is_better &= ~come_and_go(this.residual[side].whole_correlation, this.screen[side].back, other)
-    order = xp.maximum(order, autoregression.order(old))
+    # Once the components are out the order only rises, so that it settles.
+    order = xp.maximum(order, autoregression.order(old) * (state.rounds > 2))
     new = autoregression.truncated(longest[::2], order)
     change = ((autoregression.partial_correlations(new) - old) ** 2).sum(1) * count * other
     moved = xp.where(used, change > 0.3 * order, is_plain | is_better)

@@ -47,7 +47,7 @@ def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Optio
         lambda state: ~state.done,
         start(screen, prior, options),
         (table, screen, prior),
-        at_once(table.shape[0]) if is_jax(prior) else None,
+        at_once(table.shape[0]) if is_jax(prior) and table.shape[0] >= 256 else None,
     )
 
 
@@ -56,7 +56,7 @@ def _round(
 ) -> Search:
     xp, used = namespace(prior.dof), before.model
     white, scaling = before.stage == Stage.WHITE, before.stage == Stage.SCALES
-    guard = where_needed if options.auto else nowhere
+    guard = where_needed if options.filters else nowhere
     scaled = cleaned(table, used, screen)
     working = decorrelated(scaled, used, screen, guard)
     direction, length = mean_direction(used, screen, guard)
@@ -88,17 +88,28 @@ def _round(
         return state
 
     this = order.Round(scaled, used, halves, residual, screen)
-    guesses = stages.guessed_lags(
-        state, residual, screen, (working, found.means, direction), options.alpha
+    ordered = checks.is_ordered(state, residual, screen)
+    lags = stages.guessed_lags(
+        state, this, ordered, (working, found.means, direction), options.alpha
     )
-    state, refuted = _judged(state, tally, this, guesses, options)
+    state, refuted = _judged(state, tally, this, lags, ordered[0] | ordered[1], options)
+    if options.white_only:
+        given_up = state._replace(
+            stage=0 * state.stage + Stage.SCALES.value, done=refuted, pvalues=1 + 0 * state.pvalues
+        )
+        return select(refuted, given_up, state)
     return where_needed(
         refuted, lambda s, fixed: stages.restarted(s, *fixed), state, (table, screen)
     )
 
 
 def _judged(
-    state: Search, tally: Tally, this: order.Round, guesses: list[Array], options: Options
+    state: Search,
+    tally: Tally,
+    this: order.Round,
+    guesses: list[Array],
+    ordered: Array,
+    options: Options,
 ) -> tuple[Search, Array]:
     """The state for the next round, and where the white model is given up."""
     _, used, halves, residual, screen = this
@@ -117,7 +128,8 @@ def _judged(
     walks = stages.is_random_walk(state, screen) if may(~white) else ~white
     state = state._replace(done=state.done | walks)
     suspect = state.done & ~refuted & ~tally.exact
-    suspect &= walks | checks.may_be_serial_noise(state, options)
+    if may(suspect):
+        suspect &= walks | checks.may_be_serial_noise(state, ordered, options)
     if may(suspect | is_used(used.rows.taps) | is_used(used.columns.taps)):
         state = stages.with_longer_filters(state, this, suspect)
     return state, refuted | white & (state.stage != Stage.WHITE)
@@ -138,7 +150,9 @@ def _counted(
         levelled, filled = admission.without_filling_error(found.values, few, state, screen)
         values, shape = select(filled, (levelled, nominal), (values, shape))
         exact = xp.where(gappy, filled, exact)
-    shape, exact = select(scaling, nominal, shape), exact & ~scaling
+    # NumPy does not solve for them while scaling, and JAX must not come to other conclusions.
+    values, shape = select(scaling, (0 * values, nominal), (values, shape))
+    exact &= ~scaling
     count, pvalues = 0 * rounds, state.pvalues
     if may(~scaling):
         edge = xp.where(white, 1, update.lowest_edge(shape, options.beta))
@@ -151,7 +165,7 @@ def _counted(
     if may(~outright):
         reach = admission.within_reach(values, shape, state, screen)
         admitted = xp.where(outright, count, xp.minimum(count, reach))
-        steady = outright | admission.is_steady(values, shape, count, admitted, state)
+        steady = outright | admission.is_steady(values, shape, count, admitted, state, screen)
     hopeless = white & (admitted > MANY_COMPONENTS) & ~exact & options.auto
     if options.auto and may(hopeless):
         # Seen from the eigenvalues alone, this spares working out many long vectors.

@@ -1,7 +1,7 @@
 """The search's moves from one noise model to the next."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import inverse, namespace, select, where_needed
+from rmtjax.inference._members import may, namespace, select, where_needed
 from rmtjax.inference.noise import autoregression, order, serial, update
 from rmtjax.inference.noise.admission import FEW_DIMENSIONS, MANY_GAPS, share_missing
 from rmtjax.inference.noise.residual import Residual
@@ -71,34 +71,32 @@ def _back_to_scales(state: Search, model: Model) -> Search:
 
 def guessed_lags(
     state: Search,
-    residual: Residual,
-    screen: Screen,
+    this: order.Round,
+    ordered: list[Array],
     table: tuple[Array | Streamed, Array, Array],
     alpha: float,
 ) -> list[Array]:
-    """For rows and columns, after a stage's first eigenproblem; zero if order does not matter.
+    """For rows and columns that are `ordered`, after a stage's first eigenproblem; otherwise zero.
 
-    `table` is the whitened table, its means and their direction. Neighbours' correlation counts
-    if it is beyond what a shuffle, which keeps the spectrum, would leave.
+    `table` is the whitened table, its means and their direction.
     """
-    shares = state.values * inverse(state.values.sum(1, keepdims=True))
-    backs, independent = (screen.rows.back, screen.columns.back), inverse((shares**2).sum(1))
-    ordered = [
-        serial.is_serial(margin.whole_correlation, back, independent)
-        for margin, back in zip(residual[:2], backs, strict=True)
-    ]
-    fresh = (state.rounds == 1) & (state.stage != Stage.SCALES) & ~state.filtering
-    fresh &= ~_stand_apart(state.values, count_components(state.pvalues, alpha))
+    backs, none = [side.back for side in this.screen[:2]], [0 * side.lag for side in this.used[:2]]
+    needed = (ordered[0] | ordered[1]) & (state.rounds == 1)
+    needed &= (state.stage != Stage.SCALES) & ~state.filtering
+    if not may(needed):
+        return none
+    needed &= ~_stand_apart(state.values, count_components(state.pvalues, alpha))
     guesses = where_needed(
-        (ordered[0] | ordered[1]) & fresh,
+        needed,
         lambda _, fixed: serial.first_guess(*fixed),
-        [0 * state.model.rows.lag, 0 * state.model.columns.lag],
+        none,
         (*table, backs),
+        rare=True,
     )
     return [
         serial.coefficients(guess * on[:, None], back, margin.length, vary=vary)
         for guess, on, back, margin, vary in zip(
-            guesses, ordered, backs, residual[:2], (False, True), strict=True
+            guesses, ordered, backs, this.residual[:2], (False, True), strict=True
         )
     ]
 

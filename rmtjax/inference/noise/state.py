@@ -25,11 +25,13 @@ class Options(NamedTuple):
 
     center: bool
     auto: bool
+    filters: bool  # whether there may be any
     known: bool
     weighted: bool
     alpha: float
     rank: int
     beta: int
+    white_only: bool = False  # members that fail the checks are only marked as whitened
 
 
 class Prior(NamedTuple):

@@ -4,6 +4,7 @@ So no filter is ever inverted. Through its filter, too, a near copy's variance h
 neighbour's scale, and updates diverge.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
@@ -28,7 +29,7 @@ class Half(NamedTuple):
 def halves(
     cleaned: Array | Streamed,
     found: Gram,
-    vectors: tuple[Array, Array],
+    vectors: Sequence[Array],
     mean: tuple[Array, Array],
     used: Model,
     screen: Screen,

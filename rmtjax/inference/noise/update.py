@@ -1,7 +1,7 @@
 """The next noise model, from the residual of the last."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, inverse, namespace, select
+from rmtjax.inference._members import dot, inverse, may, namespace, select
 from rmtjax.inference.noise.autoregression import is_used
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Residual, unevenness
@@ -92,10 +92,12 @@ def updated(
     ):
         logs = xp.log(factor) * (side.weight > 0)
         largest = xp.maximum(largest, abs(logs).max(1))
-        lag = coefficients(
-            margin.correlation, back, margin.length, vary=vary, is_chain=side.is_filtered
-        )
-        lag = select(serial & ~is_used(side.taps), lag, side.lag)
+        lag, refit = side.lag, serial & ~is_used(side.taps)
+        if may(refit):
+            found = coefficients(
+                margin.correlation, back, margin.length, vary=vary, is_chain=side.is_filtered
+            )
+            lag = select(refit, found, lag)
         drift, pairs = mean_over_pairs(lag - side.lag, back)
         moved = dot(logs, logs) / 2 + dot(lag - side.lag, lag - side.lag)
         change += (moved * inverse(margin.room.sum(1)) + drift**2 * pairs / 10) * margin.length
