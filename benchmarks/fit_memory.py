@@ -1,6 +1,6 @@
 """Peak memory of `fit_spikes` on a 4 GB memory map, or on sparse counts.
 
-python -m benchmarks.fit_memory tall | wide | sparse
+python -m benchmarks.fit_memory tall | narrow | wide | sparse
 """
 
 import re
@@ -40,7 +40,7 @@ def counts(cells, genes):
 
 if __name__ == "__main__":
     with tempfile.TemporaryFile() as file:
-        shapes = {"tall": (1_000_000, 500), "wide": (500, 1_000_000)}
+        shapes = {"tall": (1_000_000, 500), "narrow": (5_000_000, 100), "wide": (500, 1_000_000)}
         X = mapped(file, *shapes[sys.argv[1]]) if sys.argv[1] in shapes else counts(100_000, 2000)
         rj.fit_spikes(rng.standard_normal((50, 20)))
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak

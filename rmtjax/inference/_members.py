@@ -62,6 +62,12 @@ def resized(array: Array, length: int, axis: int = -1) -> Array:
     return xp.concatenate([array, xp.zeros(shape, array.dtype)], axis)
 
 
+def uniform(value: float, like: Array) -> Array:
+    """One value in the shape and dtype of `like`, in no memory: a table may have 10^8 rows."""
+    xp = namespace(like)
+    return xp.broadcast_to(xp.asarray(value, like.dtype), like.shape)
+
+
 def select(mask: Array, chosen: State, other: State) -> State:
     """Member by member, through a whole pytree."""
     xp = namespace(mask)

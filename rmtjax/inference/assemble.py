@@ -25,15 +25,16 @@ def _prepared(table: Array | Streamed, given: Given) -> tuple[Array | Streamed, 
     xp, (members, n, p), real = namespace(table), table.shape, np.finfo(table.dtype).dtype
 
     def spread(value: Array, default: float, *shape: int) -> Array:
-        return xp.full((members, *shape), default if value is None else value, real)
+        return xp.broadcast_to(
+            xp.asarray(default if value is None else value, real), (members, *shape)
+        )
 
     variances, whitener = given.variances, None
     if given.covariance is not None:
         variances = xp.trace(given.covariance).real / p
         whitener = inverse_root(_relative(table, given.covariance)).conj()
         table = matmul(table, whitener)
-    weights = spread(given.weights, 1, n)
-    weights = weights / weights.mean(1, keepdims=True)
+    weights = spread(None if given.weights is None else given.weights / given.weights.mean(), 1, n)
     return table, Prior(weights, spread(variances, 1, p), spread(given.dof, np.nan)), whitener
 
 

@@ -71,12 +71,13 @@ def looks_white(
     entries = rows.length * columns.length
     weakest = _weakest(state, options)
     doubt = (k > 0) * (1 - xp.log(weakest + 1e-30) / -25).clip(0, 1) * (600 / entries).clip(0, 1)
-    other_limit = OTHER_LIMIT - doubt * (2.5 - 1.5 * loud.any(1))
+    # Whitening would erase a spike along one column, and keep any other.
+    other_limit, tail_limit = OTHER_LIMIT - doubt * (2.3 - 1.6 * loud.any(1)), OTHER_LIMIT - doubt
     # Bartlett's statistic, which also sees the quiet columns that go with a loud one.
     relative = columns.variance / (dot(columns.variance, counted) / counted.sum(1))[:, None]
     bartlett = 2 * dot(relative - 1 - xp.log(relative + 1e-30), counted) * columns.length
     bartlett *= inverse(dot(columns.room**2, counted)) / (1 + 1 / 3 / columns.length)
-    white = score(columns, counted, bartlett, 0) < COLUMN_LIMIT - doubt
+    white = score(columns, counted, bartlett, 0) < COLUMN_LIMIT - doubt / 2
     for margin, positions in (rows, screen.rows), (columns, screen.columns):
         tighter = (OTHER_LIMIT / other_limit) ** 2
         white &= ~is_serial(margin.correlation, positions.back, margin.length * tighter)
@@ -84,7 +85,7 @@ def looks_white(
         return white
 
     gaussian = (1 + 2 / beta) * sparse
-    white &= residual.kurtosis < gaussian * (1 + other_limit * (1.7 * entries**-0.5 + 8 / entries))
+    white &= residual.kurtosis < gaussian * (1 + tail_limit * (1.7 * entries**-0.5 + 8 / entries))
     white &= score(rows, screen.rows.kept, unevenness(rows), 6 / beta / rows.length) < other_limit
     white &= spread_excess(values, count, shape, beta)[1] < other_limit
     # A wild row passes as a component, and shows only in that component's scores.
@@ -93,8 +94,7 @@ def looks_white(
     rare = xp.log(1000 * shape.dof)
     limit = (2 * rare - xp.log(4 * xp.pi * rare)) ** 0.5
     return white & (
-        normal_score(xp.maximum(wildest, 0) / xp.maximum(k, 1), beta * k)
-        < limit + (other_limit - OTHER_LIMIT) / 2
+        normal_score(xp.maximum(wildest, 0) / xp.maximum(k, 1), beta * k) < limit - doubt / 2
     )
 
 

@@ -147,12 +147,14 @@ def _margin(
     level: Array,
 ) -> Margin:
     xp, scale = namespace(level), inverse(level * length)[:, None]
-    leverage, beside = projector(vectors, positions)
+    leverage, correlation = projector(vectors, positions)
     room = xp.maximum(1 - leverage - fixed[0], 0) * positions.kept
-    own, shared = projector(vectors, positions, values)
-    size = (own + sums[0]).sum(1) * inverse(positions.kept.sum(1))
-    whole = (shared + sums[1]) * inverse(size)[:, None] + fixed[1]
-    variance, correlation = sums[0] * scale + 1 - room, sums[1] * scale + beside + fixed[1]
+    own, whole = projector(vectors, positions, values)
+    size = (own.sum(1) + sums[0].sum(1)) * inverse(positions.kept.sum(1))
+    del own
+    whole = (whole + sums[1]) * inverse(size)[:, None] + fixed[1]
+    correlation += sums[1] * scale + fixed[1]
+    variance = sums[0] * scale + 1 - room
     if may(doubt > 0):
         own, shared = projector(vectors, positions, doubt * (values * scale - 1))
         total = 1 + own.sum(1, keepdims=True) * inverse(positions.kept.sum(1, keepdims=True))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import epsilon, inverse, matmul, may, namespace
+from rmtjax.inference._members import dot, epsilon, inverse, matmul, may, namespace, uniform
 from rmtjax.inference.noise import copies
 from rmtjax.inference.noise.report import Use
 from rmtjax.inference.noise.serial import neighbour_products, steps_back
@@ -78,12 +78,14 @@ def screen(
     norm = xp.sqrt(xp.where(varies, squares, 0))
     column_use = xp.where(varies, Use.KEPT, xp.where(count > 0, Use.CONSTANT, Use.EMPTY))
 
-    seen = xp.ones_like(weights)
+    seen = uniform(1, weights)
     if incomplete:
         seen = sweep(table, _count_observed, None, varies)[0].astype(real)
     row_use = xp.where((seen > 0) & (weights > 0), Use.KEPT, Use.EMPTY)
 
-    row_source, column_source = (xp.arange(size) + 0 * count[:, :1].astype(int) for size in (n, p))
+    row_source, column_source = (
+        xp.arange(size, dtype=np.int32) + 0 * count[:, :1].astype(np.int32) for size in (n, p)
+    )
     multiple = xp.ones_like(mean)
     if find_copies and n >= LEAST_ROWS_FOR_COPIES:
         row_keys, column_keys, neighbours = _projections(filled, norm)
@@ -102,8 +104,9 @@ def screen(
         column_use = xp.where(column_source != xp.arange(p), Use.COPY, column_use)
 
     rows = _positions(row_use, seen, row_source, block_starts(table, ROWS))
-    typical = (rows.kept * seen).sum(1, keepdims=True) * inverse(rows.kept.sum(1, keepdims=True))
-    rows = rows._replace(observed=seen * inverse(typical))
+    if incomplete:
+        typical = dot(rows.kept, seen) * inverse(rows.kept.sum(1))
+        rows = rows._replace(observed=seen * inverse(typical)[:, None])
     share = count * inverse((seen > 0).sum(1, keepdims=True).astype(real))
     columns = _positions(
         column_use, xp.minimum(share, 1), column_source, block_starts(table, COLUMNS)

@@ -1,7 +1,7 @@
 """The search's moves from one noise model to the next."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import may, namespace, select, where_needed
+from rmtjax.inference._members import may, namespace, select, uniform, where_needed
 from rmtjax.inference.noise import autoregression, order, serial, update
 from rmtjax.inference.noise.admission import FEW_DIMENSIONS, MANY_GAPS, share_missing
 from rmtjax.inference.noise.residual import Residual
@@ -80,7 +80,10 @@ def guessed_lags(
 
     `table` is the whitened table, its means and their direction.
     """
-    backs, none = [side.back for side in this.screen[:2]], [0 * side.lag for side in this.used[:2]]
+    backs, none = (
+        [side.back for side in this.screen[:2]],
+        [uniform(0, side.lag) for side in this.used[:2]],
+    )
     needed = (ordered[0] | ordered[1]) & (state.rounds == 1)
     needed &= (state.stage != Stage.SCALES) & ~state.filtering
     if not may(needed):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax.inference._members import inverse, namespace
+from rmtjax.inference._members import inverse, namespace, uniform
 from rmtjax.inference.noise.autoregression import most_order
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.screen import Screen
@@ -68,7 +68,9 @@ def start(screen: Screen, prior: Prior, options: Options) -> Search:
     def side(scale: Array, kept: Array) -> Side:
         size = most_order(kept.shape[1]) + 1
         taps = xp.zeros((members, size, size), kept.dtype)
-        return Side(kept * inverse(scale), 0 * kept, taps, xp.zeros((*kept.shape, width), dtype))
+        return Side(
+            kept * inverse(scale), uniform(0, kept), taps, xp.zeros((*kept.shape, width), dtype)
+        )
 
     # Filling in leaves an entry's noise at the gain times the root of the share observed.
     row_scale = gain(rows, ROWS) * (rows.observed * inverse(prior.weights)) ** 0.5

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import Guard, dot, inverse, matmul, namespace, select
+from rmtjax.inference._members import Guard, dot, inverse, matmul, may, namespace, select, uniform
 from rmtjax.inference.noise.decompose import Gram
 from rmtjax.inference.noise.filters import decorrelated
 from rmtjax.inference.noise.residual import Residual, projector
@@ -41,7 +41,6 @@ def halves(
     size = xp.sqrt(xp.where(values > 0, values, 1))
     left = xp.concatenate([direction[..., None], vectors[0]], -1)
     right = xp.concatenate([found.means[..., None], vectors[1] * size], -1)
-    constant = left[..., :1] * 0 + (screen.rows.kept * inverse(length)[:, None])[..., None]
 
     def sums(block: Array, back: Array, axis: int) -> tuple[Array, Array]:
         return products(block, block, axis), neighbour_products(block, back, axis)
@@ -56,7 +55,8 @@ def halves(
         return None, (matmul(left.conj().mT, block).mT, sums(block, back, COLUMNS))
 
     def down(_: Any, fixed: Any) -> Any:
-        cleaned, used, screen, constant, columns = fixed
+        cleaned, used, screen, length, columns = fixed
+        constant = (screen.rows.kept * inverse(length)[:, None])[..., None]
         half = decorrelated(cleaned, used, screen, guard, [COLUMNS])
         return sweep(half, visit_rows, (constant, screen.rows.back), columns)[0]
 
@@ -66,10 +66,14 @@ def halves(
         return sweep(half, visit_columns, left, screen.columns.back)[1]
 
     rows, columns, fixed = used.rows, used.columns, (cleaned, used, screen)
-    plain = left * inverse(rows.weight)[..., None], (0 * rows.lag,) * 2
+    plain = left * inverse(rows.weight)[..., None] if may(rows.weight != 1) else left
     dual = found.means, vectors[1].conj() / size
-    by_row = guard(rows.is_filtered, down, plain, (*fixed, constant, dual))
-    by_column = guard(columns.is_filtered, across, (right, (0 * columns.lag,) * 2), (*fixed, left))
+    by_row = guard(
+        rows.is_filtered, down, (plain, (uniform(0, rows.lag),) * 2), (*fixed, length, dual)
+    )
+    by_column = guard(
+        columns.is_filtered, across, (right, (uniform(0, columns.lag),) * 2), (*fixed, left)
+    )
     return Half(left, *by_row), Half(right, *by_column)
 
 
