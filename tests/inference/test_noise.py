@@ -99,6 +99,18 @@ def test_linear_dependence_lowers_p_or_dof(rng):
     assert rj.fit_spikes(X).noise.lost_dimensions == 1
 
 
+@pytest.mark.parametrize(("n", "p"), [(200, 30), (60, 52), (60, 100)])
+def test_means_removed_from_runs_of_rows_lower_dof(rng, n, p):
+    runs = rng.standard_normal((20, n // 5, 5, p))
+    X = (runs - runs.mean(2, keepdims=True)).reshape(20, n, p).round(6)
+    fits = rj.fit_spikes(X, method="inversion")
+    assert np.count_nonzero(fits.rank) <= 2
+    assert np.count_nonzero(fits.noise.whitened) <= 3
+    assert (fits.noise.lost_dimensions == n // 5 - 1).all()
+    assert np.median(fits.spectrum.dof) == n - n // 5
+    assert np.median(fits.noise_variance) == pytest.approx(1, abs=0.03)
+
+
 def test_a_bare_spectrum_has_its_dof_estimated(rng):
     X = gaussian(rng, signal(rng, 2000, 100, [3, 2]))
     fit = rj.fit_spikes(rj.Spectrum(rj.spectrum(X).eigenvalues))

@@ -99,7 +99,7 @@ def analyse(
         column_use=seen.columns.use,
         missing=seen.missing.astype(np.int32),
         clipped=clipped.astype(np.int32),
-        lost_dimensions=shape.lost.astype(np.int32),
+        lost_dimensions=(shape.lost + shape.lost_rows).astype(np.int32),
         effective_length=effective,
         signal_share=_signal_share(part, seen, noise * inverse(signal)),
         known_variance=noise if options.known else xp.full_like(noise, xp.nan),

@@ -72,7 +72,10 @@ def looks_white(
     weakest = _weakest(state, options)
     doubt = (k > 0) * (1 - xp.log(weakest + 1e-30) / -25).clip(0, 1) * (600 / entries).clip(0, 1)
     # Whitening would erase a spike along one column, and keep any other.
-    other_limit, tail_limit = OTHER_LIMIT - doubt * (2.3 - 1.6 * loud.any(1)), OTHER_LIMIT - doubt
+    other_limit, tail_limit = (
+        OTHER_LIMIT - doubt * (2.3 - 1.6 * loud.any(1)),
+        OTHER_LIMIT - 1.4 * doubt,
+    )
     # Bartlett's statistic, which also sees the quiet columns that go with a loud one.
     relative = columns.variance / (dot(columns.variance, counted) / counted.sum(1))[:, None]
     bartlett = 2 * dot(relative - 1 - xp.log(relative + 1e-30), counted) * columns.length
@@ -114,7 +117,9 @@ def may_be_serial_noise(state: Search, ordered: Array, options: Options) -> Arra
     # Such noise seldom passes for white, except in a small table.
     if_white = doubtful & (ordered | (spread > 1.3 * (shape.dof * shape.p > 1000)))
     otherwise = doubtful | (spread > 2) | (state.admitted > 3)
-    return (state.admitted > 0) & select(state.stage == Stage.WHITE, if_white, otherwise)
+    # Short centred runs correlate their rows in a way that no filter undoes.
+    possible = (state.admitted > 0) & (shape.lost_rows < shape.dof / 50)
+    return possible & select(state.stage == Stage.WHITE, if_white, otherwise)
 
 
 def _weakest(state: Search, options: Options) -> Array:

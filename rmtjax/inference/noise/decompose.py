@@ -20,7 +20,8 @@ class Gram(NamedTuple):
 class Shape(NamedTuple):
     dof: Array
     p: Array
-    lost: Array
+    lost: Array  # to zero eigenvalues, from the fewer of the two
+    lost_rows: Array  # to centred runs of rows
 
 
 def gram(table: Array | Streamed, direction: Array, *, solve: bool = True) -> Gram:
@@ -51,7 +52,9 @@ def gram(table: Array | Streamed, direction: Array, *, solve: bool = True) -> Gr
 def nominal_shape(screen: Screen, center: bool, dof: Array) -> Shape:
     """`dof` is the user's, or NaN."""
     xp, p = namespace(dof), screen.columns.kept.sum(1)
-    return Shape(xp.where(xp.isnan(dof), screen.rows.kept.sum(1) - center, dof), p, 0 * p)
+    lost = screen.centred_runs * xp.isnan(dof)
+    dof = xp.where(xp.isnan(dof), screen.rows.kept.sum(1) - center - lost, dof)
+    return Shape(dof, p, 0 * p, lost)
 
 
 def less_dependence(values: Array, shape: Shape, *, lenient: bool) -> tuple[Array, Shape, Array]:
@@ -61,7 +64,7 @@ def less_dependence(values: Array, shape: Shape, *, lenient: bool) -> tuple[Arra
     or clipping has blurred: a thousand times below the noise's lower edge. Where most are zero,
     the others are all components, and the zeros are the noise: that of rounding.
     """
-    xp, (dof, p, _), eps, size = namespace(values), shape, epsilon(values), values.shape[1]
+    xp, (dof, p, *_), eps, size = namespace(values), shape, epsilon(values), values.shape[1]
     fewer = xp.floor(xp.minimum(dof, p))
     expected, rounding = first(fewer, size), 4 * eps * values[:, 0] * fewer**0.5
     zero = expected & (values <= rounding[:, None])
@@ -77,7 +80,7 @@ def less_dependence(values: Array, shape: Shape, *, lenient: bool) -> tuple[Arra
     if may(exact):
         level = xp.maximum((values * zero).sum(1) / xp.maximum(zero.sum(1), 1), eps * values[:, 0])
         values = xp.where(exact[:, None] & zero, level[:, None].astype(values.dtype), values)
-    shape = Shape(dof - lost * (dof < p), p - lost * (dof >= p), lost)
+    shape = Shape(dof - lost * (dof < p), p - lost * (dof >= p), lost, shape.lost_rows)
     return values * first(xp.minimum(shape.dof, shape.p), size), shape, exact
 
 

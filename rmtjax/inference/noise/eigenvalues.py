@@ -22,7 +22,7 @@ def analyse_spectrum(
     values = xp.where(sound[:, None], values, 1)
     # With fewer eigenvalues than variables, their number is the dof, and it is p that is in doubt.
     wide = bare & (p > size)
-    nominal = Shape(xp.where(bare, xp.where(wide, size, MOST_LENGTH), dof), p, 0 * p)
+    nominal = Shape(xp.where(bare, xp.where(wide, size, MOST_LENGTH), dof), p, 0 * p, 0 * p)
     values, shape, _ = less_dependence(values, nominal, lenient=False)
     values = values * (nominal.dof / shape.dof)[:, None]
     unit = variance if options.known else values[:, 0]

@@ -107,11 +107,12 @@ def measured(
     lengths = xp.maximum(shape.p - k, 1), xp.maximum(shape.dof - k, 1)
     level = by_column[0].sum(1) / (lengths[0] * lengths[1])
     fixed = [projector(direction[..., None], screen.rows), (1 - screen.columns.kept, 0)]
-    fixed[0] = (fixed[0][0] + 1 - screen.rows.kept, fixed[0][1])
-    if may(shape.lost > 0):  # the null space holds all that is missing from the shorter side
-        short = int(left.shape[1] >= right.shape[1])
+    runs = (shape.lost_rows * inverse(screen.rows.kept.sum(1)))[:, None]  # as if of one length
+    fixed[0] = (fixed[0][0] + (1 + runs) - screen.rows.kept, fixed[0][1] + runs * (1 - runs))
+    short = int(left.shape[1] >= right.shape[1])
+    lost = (shape.lost + shape.lost_rows * (1 - short) > 0)[:, None]
+    if may(lost):  # the null space holds all that is missing from the shorter side
         null = ~first(xp.minimum(shape.dof, shape.p), found.values.shape[1])
-        lost = (shape.lost > 0)[:, None]
         pairs = zip(
             projector(found.vectors * null[:, None], screen[short]), fixed[short], strict=True
         )

@@ -42,6 +42,7 @@ class Screen(NamedTuple):
     deviation: Array
     multiple: Array  # of a column's source
     missing: Array
+    centred_runs: Array  # of rows whose own mean has been subtracted, less one
     finite: Array
 
 
@@ -86,7 +87,7 @@ def screen(
     row_source, column_source = (
         xp.arange(size, dtype=np.int32) + 0 * count[:, :1].astype(np.int32) for size in (n, p)
     )
-    multiple = xp.ones_like(mean)
+    multiple, centred_runs = xp.ones_like(mean), 0 * count[:, 0]
     if find_copies and n >= LEAST_ROWS_FOR_COPIES:
         row_keys, column_keys, neighbours = _projections(filled, norm)
         row_source = copies.row_sources(row_keys, row_use == Use.KEPT)
@@ -99,6 +100,7 @@ def screen(
         size = column_keys[..., 0] * norm
         multiple = size * inverse(xp.take_along_axis(size, column_source, 1))
         row_use = xp.where(row_source != xp.arange(n), Use.COPY, row_use)
+        centred_runs = _centred_runs(row_keys, row_use == Use.KEPT, varies).astype(real)
         linked = copies.linked_columns(table, mean, norm, neighbours)
         column_use = xp.where(linked, Use.LINKED, column_use)
         column_use = xp.where(column_source != xp.arange(p), Use.COPY, column_use)
@@ -112,7 +114,18 @@ def screen(
         column_use, xp.minimum(share, 1), column_source, block_starts(table, COLUMNS)
     )
     deviation = norm * inverse(xp.sqrt(count))
-    return table, Screen(rows, columns, mean, deviation, multiple, absent.sum(1), finite)
+    return table, Screen(
+        rows, columns, mean, deviation, multiple, absent.sum(1), centred_runs, finite
+    )
+
+
+def _centred_runs(keys: Array, kept: Array, varies: Array) -> Array:
+    """A batch ends where the running sum of the rows is zero. Tall data show no other sign.
+
+    The sums of a few discrete columns also do so by chance.
+    """
+    returns = (abs(keys.cumsum(1)) < 1e-3).all(-1) & kept
+    return (returns.sum(1) - 1).clip(0) * (varies.sum(1) >= 8)
 
 
 def _count_observed(block: Array, _: None, varies: Array) -> tuple[Array, None]:

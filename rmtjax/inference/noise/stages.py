@@ -29,7 +29,11 @@ def refitted(
     # Where components are let in slowly, a filter must not be begun on those that are waiting.
     few = xp.minimum(state.shape.dof, state.shape.p) < FEW_DIMENSIONS
     waiting = few & (count_components(state.pvalues, options.alpha) > state.admitted)
-    waiting &= ~state.model.rows.is_filtered & ~state.model.columns.is_filtered
+    waiting &= (
+        (rounds < MOST_ROUNDS - 6)
+        & ~state.model.rows.is_filtered
+        & ~state.model.columns.is_filtered
+    )
     model, largest, change = update.updated(
         state.model, residual, screen, scaling, ~scaling & ~waiting, weighted=options.weighted
     )
@@ -108,7 +112,7 @@ def _stand_apart(values: Array, count: Array) -> Array:
     """Are there several like components, and then a wide gap? Serial noise falls off evenly."""
     xp, size = namespace(values), values.shape[1]
     last, rest = (xp.take_along_axis(values, (count[:, None] + i) % size, 1)[:, 0] for i in (-1, 0))
-    return (count >= 3) & (3 * count <= size) & (last > xp.maximum(2 * rest, values[:, 0] / 10))
+    return (count >= 3) & (3 * count <= size) & (last > xp.maximum(2 * rest, values[:, 0] / 4))
 
 
 def with_lags(state: Search, lags: list[Array]) -> Search:

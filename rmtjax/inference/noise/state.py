@@ -94,7 +94,7 @@ def start(screen: Screen, prior: Prior, options: Options) -> Search:
         done=~usable,
         values=values,
         pvalues=values + 1,
-        shape=Shape(zero, zero, zero),
+        shape=Shape(zero, zero, zero, zero),
         admitted=none,
         earlier=none,
         edge=zero + 1,

@@ -94,8 +94,10 @@ def updated(
         largest = xp.maximum(largest, abs(logs).max(1))
         lag, refit = side.lag, serial & ~is_used(side.taps)
         if may(refit):
+            # In a small table, a correlation that can hardly be seen already makes a component.
+            length = margin.length + 300 / back.shape[1]
             found = coefficients(
-                margin.correlation, back, margin.length, vary=vary, is_chain=side.is_filtered
+                margin.correlation, back, length, vary=vary, is_chain=side.is_filtered
             )
             lag = select(refit, found, lag)
         drift, pairs = mean_over_pairs(lag - side.lag, back)
@@ -117,7 +119,7 @@ def edge_factor(residual: Residual, model: Model, shape: Shape, beta: int) -> Ar
     # With rare events, a few chance coincidences make a large correlation.
     fewer, more = xp.minimum(shape.dof, shape.p), xp.maximum(shape.dof, shape.p)
     coincidence = xp.maximum(residual.kurtosis**2 - 9, 0) * inverse(more * (fewer * more) ** 0.5)
-    allowance = 4 * coincidence + _filter_error(model.rows, shape.dof, shape.p)
+    allowance = 6.5 * coincidence + _filter_error(model.rows, shape.dof, shape.p)
     allowance += _filter_error(model.columns, shape.p, shape.dof)
     return xp.maximum(1 + rise, lowest_edge(shape, beta)) + allowance
 
