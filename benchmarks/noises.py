@@ -168,7 +168,7 @@ LONGER_MEMORY = {
 }
 # The model has no term for these.
 UNMODELLED = {
-    "batch means removed": batches_removed,
+    "means of shuffled batches removed": batches_removed,
     "seasons that wrap around": wrapped_seasons,
     "an autoregression for each column": own_autoregression,
     "blocks of variance": variance_blocks,

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import linalg
 from scipy import signal as scipy_signal
@@ -117,6 +117,13 @@ def test_the_filter_is_the_inverse_cholesky_factor_of_the_covariance(partials, k
     white = autoregression.filtered(series[None], taps, kept[None])[0]
     np.testing.assert_allclose(white[kept], np.eye(kept.sum()), atol=1e-8)
     np.testing.assert_allclose(autoregression.partial_correlations(taps)[0], partials, atol=1e-12)
+
+
+@given(st.sampled_from(list(LONGER_MEMORY)), st.integers(5, 80), st.integers(1, 30))
+@example("second-order rows", 80, 1)
+def test_serial_noise_of_any_shape_gets_an_answer(kind, n, p):
+    fits = rj.fit_spikes(draw(kind, np.random.default_rng(n * p), 2, n, p), method="inversion")
+    assert np.isin(fits.status, [rj.Status.OK, rj.Status.RANDOM_WALK]).all()
 
 
 @pytest.mark.parametrize("name", structures.STRUCTURES)

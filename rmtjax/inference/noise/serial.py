@@ -125,11 +125,11 @@ def first_guess(
         size = mean_over_pairs(own, back)[0] / (1 - taken)
         twice = back * (neighbours(back, back) > 0)
         one, two = (
-            mean_over_pairs(s, b)[0] / size + taken for s, b in ((near, back), (far, twice))
+            mean_over_pairs(s, b)[0] * inverse(size) + taken for s, b in ((near, back), (far, twice))
         )
         # Centring a short, persistent series lowers its correlation, but not its differences.
         most = (0.85 * inverse(abs(one))).clip(1, 1 + 6 * taken)
-        share = (((1 - two) / (1 - one) - 1) * inverse(one)).clip(0, most)
+        share = (((1 - two) * inverse(1 - one) - 1) * inverse(one)).clip(0, most)
         each = near * inverse(xp.sqrt(own * neighbours(own, back)))
         each += ((one - mean_over_pairs(each, back)[0]) * (taken > 0))[:, None]
         guesses.append(each * xp.where(share > 0.4, share, 0)[:, None])
