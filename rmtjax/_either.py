@@ -24,6 +24,52 @@ def matmul(a: Array, b: Array) -> Array:
     return _arrays.matmul(a, b) if isinstance(a, jax.Array) or isinstance(b, jax.Array) else a @ b
 
 
+def dot(a: Array, b: Array) -> Array:
+    """The sum of products along the last axis, with no temporary array in NumPy."""
+    if isinstance(a, jax.Array) or isinstance(b, jax.Array):
+        return (a * b).sum(-1)
+    return np.einsum("...i,...i->...", a, b)
+
+
+def may(mask: Array) -> bool:
+    """False only if no entry is true. It spares NumPy work that would change nothing."""
+    return isinstance(mask, jax.Array) or bool(mask.any())
+
+
+def squared(array: Array) -> Array:
+    return array.real**2 + array.imag**2 if array.dtype.kind == "c" else array * array
+
+
+def inverse(array: Array) -> Array:
+    """1 / array, and zero where that is zero."""
+    return (array != 0) / (array + (array == 0))
+
+
+def epsilon(array: Array) -> float:
+    return float(np.finfo(array.dtype).eps)
+
+
+def first(count: Array, length: int) -> Array:
+    """A mask of each member's first `count` places."""
+    return namespace(count).arange(length) < count[..., None]
+
+
+def resized(array: Array, length: int, axis: int = -1) -> Array:
+    """Cut along an axis, or padded there with zeros."""
+    axis %= array.ndim
+    if length <= array.shape[axis]:
+        return array[(slice(None),) * axis + (slice(length),)]
+    xp = namespace(array)
+    shape = (*array.shape[:axis], length - array.shape[axis], *array.shape[axis + 1 :])
+    return xp.concatenate([array, xp.zeros(shape, array.dtype)], axis)
+
+
+def uniform(value: float, like: Array) -> Array:
+    """One value in the shape and dtype of `like`, in no memory: a table may have 10^8 rows."""
+    xp = namespace(like)
+    return xp.broadcast_to(xp.asarray(value, like.dtype), like.shape)
+
+
 def constant(array: Array) -> Array:
     """With no derivative."""
     return jax.lax.stop_gradient(array) if isinstance(array, jax.Array) else array

@@ -8,10 +8,9 @@ import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
 from rmtjax._arrays import Array, beta_of
-from rmtjax._either import constant
+from rmtjax._either import constant, inverse, matmul, may, namespace, resized, squared
 from rmtjax.estimators._principal import Coverage, leading
 from rmtjax.estimators._support import find_support
-from rmtjax.inference._members import inverse, matmul, may, namespace, resized, squared
 from rmtjax.inference.rank import share_pvalues
 from rmtjax.inference.spikes import unbiased
 

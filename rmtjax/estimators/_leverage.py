@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, beta_of
+from rmtjax._either import dot, inverse, matmul, may, namespace, squared
 from rmtjax.estimators._sample import Sample, entry, linear_slope, times, total
-from rmtjax.inference._members import dot, inverse, matmul, may, namespace, squared
 
 # Rows are grouped by length, the longest alone, and each group is this much larger than the last.
 GROUP_GROWTH = 1.6

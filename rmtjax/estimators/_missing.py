@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
-from rmtjax._either import constant
+from rmtjax._either import constant, inverse, namespace, squared
+from rmtjax._members import iterate
 from rmtjax.estimators._principal import Coverage, principal, shrunk, signal_in
-from rmtjax.inference._members import inverse, iterate, namespace, squared
 
 MOST_ROUNDS = 100
 TOLERANCE = 1e-3  # of a prediction's root mean square change, over its column's deviation

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, beta_of
-from rmtjax._either import constant
+from rmtjax._either import constant, inverse, namespace, squared
+from rmtjax._members import select, where_needed
 from rmtjax.estimators._principal import Coverage, Signal
-from rmtjax.inference._members import inverse, namespace, select, squared, where_needed
 from rmtjax.inference.fit import fit_spikes
 from rmtjax.inference.noise.checks import normal_score
 

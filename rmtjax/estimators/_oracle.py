@@ -9,8 +9,8 @@ wanted numbers. Such lines correct a linear shrinkage, by as much as they exceed
 from collections.abc import Callable
 
 from rmtjax._arrays import Array
+from rmtjax._either import epsilon, may, namespace
 from rmtjax.estimators._sample import Sample, entry, least, times, total
-from rmtjax.inference._members import epsilon, may, namespace
 
 # These were chosen on 15 population spectra at shapes from 30 x 8 to 2000 x 200. A change of a
 # third in any of them moves the average error by 2% or less.

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, beta_of
-from rmtjax._either import constant
-from rmtjax.inference._members import epsilon, first, inverse, matmul, namespace, resized
+from rmtjax._either import constant, epsilon, first, inverse, matmul, namespace, resized
 from rmtjax.inference.rank import count_components, sequential_pvalues, tail_sums
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.spikes import inversion

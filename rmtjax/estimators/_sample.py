@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import matmul, namespace
+from rmtjax._either import matmul, namespace
 
 
 class Sample(NamedTuple):

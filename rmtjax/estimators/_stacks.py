@@ -9,9 +9,9 @@ import numpy as np
 
 from rmtjax._arrays import Array, cores, is_traced, working_dtype
 from rmtjax._cache import compiled
-from rmtjax._either import constant
+from rmtjax._either import constant, may, namespace
+from rmtjax._members import flattened, with_batch
 from rmtjax._stopping import helpers
-from rmtjax.inference._members import flattened, may, namespace, with_batch
 from rmtjax.inference.placement import on_host_or_staged
 
 # Small enough for the cache, and large enough to hide Python.

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from rmtjax._arrays import Array, beta_of
-from rmtjax.inference._members import dot, inverse, iterate, matmul, namespace, squared
+from rmtjax._either import dot, inverse, matmul, namespace, squared
+from rmtjax._members import iterate
 from rmtjax.inference.spikes import unbiased
 
 FALSE_DISCOVERY_RATE = 0.05

@@ -6,11 +6,10 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, is_traced, working_dtype
-from rmtjax._either import centered, constant
+from rmtjax._either import centered, constant, may, namespace, squared
 from rmtjax.estimators._missing import filled, full_coverage
 from rmtjax.estimators._principal import Coverage
 from rmtjax.estimators._stacks import Estimator, Outcome, each_member
-from rmtjax.inference._members import may, namespace, squared
 
 
 class Data(NamedTuple):

@@ -8,17 +8,9 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, beta_of
+from rmtjax._either import epsilon, first, matmul, namespace, resized, squared
+from rmtjax._members import iterate, select
 from rmtjax.estimators._principal import leading, principal
-from rmtjax.inference._members import (
-    epsilon,
-    first,
-    iterate,
-    matmul,
-    namespace,
-    resized,
-    select,
-    squared,
-)
 from rmtjax.inference.rank import count_components, most_components, sequential_pvalues
 from rmtjax.inference.spiked_model import diagonal_matrix
 

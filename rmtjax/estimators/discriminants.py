@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_traced
-from rmtjax._either import constant
+from rmtjax._either import constant, epsilon, first, matmul, namespace, resized, squared
 from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
 from rmtjax.estimators._principal import decomposed
 from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
 from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._tables import Data, each_table
-from rmtjax.inference._members import epsilon, first, matmul, namespace, resized, squared
 from rmtjax.inference.hypotheses import (
     as_codes,
     basis,

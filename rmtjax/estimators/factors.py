@@ -3,13 +3,12 @@
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax._either import constant
+from rmtjax._either import constant, inverse, matmul, namespace, resized, squared
 from rmtjax.estimators._checks import as_data, checked_sizes
 from rmtjax.estimators._results import Fitted, finished, result_type
 from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._tables import Data, each_table
 from rmtjax.estimators._uniqueness import compressed, count_factors, most_likely, profile
-from rmtjax.inference._members import inverse, matmul, namespace, resized, squared
 from rmtjax.linalg.top import with_largest_entry_positive
 
 

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_numbers, is_jax, working_dtype
-from rmtjax._either import constant
+from rmtjax._either import constant, first, namespace, resized
 from rmtjax.estimators._checks import checked_sizes
 from rmtjax.estimators._principal import decomposed
 from rmtjax.estimators._results import finished, is_alone
 from rmtjax.estimators._stacks import Outcome, each_member
-from rmtjax.inference._members import first, namespace, resized
 from rmtjax.inference.fit import estimate_rank
 from rmtjax.laws.tracy_widom import TracyWidom
 from rmtjax.linalg import Spectrum, lanczos, top_eigh

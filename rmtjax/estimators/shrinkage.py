@@ -4,6 +4,8 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of
+from rmtjax._either import matmul, namespace
+from rmtjax._members import take
 from rmtjax.estimators._checks import as_data, raise_for_table
 from rmtjax.estimators._leverage import (
     Rows,
@@ -19,7 +21,6 @@ from rmtjax.estimators._sample import Sample, each, gaussian_sample, lone, total
 from rmtjax.estimators._stacks import Outcome, each_member
 from rmtjax.estimators._tables import Data, each_table
 from rmtjax.inference import options
-from rmtjax.inference._members import matmul, namespace, take
 from rmtjax.linalg import Spectrum
 from rmtjax.linalg.hermitian import as_square, failed_alone, hermitian_part
 from rmtjax.linalg.spectra import ROUNDING_LIMIT

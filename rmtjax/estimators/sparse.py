@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
+from rmtjax._either import dot, epsilon, inverse, matmul, namespace, squared
 from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
 from rmtjax.estimators._deflation import Tests, deflate
 from rmtjax.estimators._noise import Whitening, no_whitening, whitening
@@ -13,7 +14,6 @@ from rmtjax.estimators._principal import principal, signal_in, varying_columns
 from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
 from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._tables import Data, each_table
-from rmtjax.inference._members import dot, epsilon, inverse, matmul, namespace, squared
 from rmtjax.inference.fit import fit_spikes
 from rmtjax.inference.projection import least_squares
 from rmtjax.linalg.top import with_largest_entry_positive

@@ -12,8 +12,8 @@ from scipy import sparse
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
 from rmtjax._either import constant
+from rmtjax._members import flattened, with_batch
 from rmtjax.inference import options
-from rmtjax.inference._members import flattened, with_batch
 from rmtjax.inference.assemble import fit_spectra, fit_tables, search_tables
 from rmtjax.inference.host import fit_on_host
 from rmtjax.inference.noise.settled import Settled

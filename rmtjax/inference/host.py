@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, cores
+from rmtjax._members import flattened, with_batch
 from rmtjax._stopping import helpers
-from rmtjax.inference._members import flattened, with_batch
 from rmtjax.inference.assemble import fit_spectra, fit_tables
 from rmtjax.inference.noise.tables import host_table
 from rmtjax.inference.options import Given, Plan

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax.inference._members import by_rank, epsilon, first, iterate, namespace, resized, take
+from rmtjax._either import epsilon, first, namespace, resized
+from rmtjax._members import by_rank, iterate, take
 from rmtjax.inference.ordered import LEAST_GAP, Problem, descend, objective
 from rmtjax.inference.spiked_model import Evidence, geometry, loss
 

@@ -8,7 +8,7 @@ from jax.scipy.special import gammaln
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, boundary, is_traced
 from rmtjax._cache import compiled
-from rmtjax.inference._members import epsilon, first
+from rmtjax._either import epsilon, first
 from rmtjax.inference.sphere import log_sphere_integral, stirling_remainder
 from rmtjax.inference.spiked_model import Evidence, divergence, geometry, pair_integral
 from rmtjax.laws.largest_wishart_root import edge_and_scale

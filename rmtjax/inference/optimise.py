@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, epsilon, iterate, matmul, namespace, select
+from rmtjax._either import dot, epsilon, matmul, namespace
+from rmtjax._members import iterate, select
 from rmtjax.linalg import eigh
 
 # Each member's value, gradient and Hessian, from its parameters and its fixed data.

@@ -1,8 +1,7 @@
 """New rows' coordinates along fitted components."""
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax._either import constant
-from rmtjax.inference._members import dot, epsilon, inverse, matmul, may, namespace
+from rmtjax._either import constant, dot, epsilon, inverse, matmul, may, namespace
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.filters import Filter, filtered
 from rmtjax.inference.noise.report import Noise

@@ -12,15 +12,9 @@ from scipy.special import ndtri
 
 from rmtjax._arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
 from rmtjax._cache import compiled
+from rmtjax._either import first, matmul, namespace, resized
+from rmtjax._members import flattened, with_batch
 from rmtjax.inference import eigenvectors
-from rmtjax.inference._members import (
-    first,
-    flattened,
-    matmul,
-    namespace,
-    resized,
-    with_batch,
-)
 from rmtjax.inference.intervals import Estimate, profile_intervals
 from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.placement import on_host_or_staged

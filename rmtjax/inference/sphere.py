@@ -14,8 +14,7 @@ import numpy as np
 from jax.scipy.special import gammaln
 
 from rmtjax._arrays import Array
-from rmtjax._either import fold
-from rmtjax.inference._members import dot, namespace
+from rmtjax._either import dot, fold, namespace
 from rmtjax.laws._special import stirling_series
 
 SADDLE_STEPS = 4

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 
 from rmtjax._arrays import Array, host_arithmetic, is_jax, to_numpy
 from rmtjax._cache import compiled
-from rmtjax.inference._members import by_rank, first, namespace, resized
+from rmtjax._either import first, namespace, resized
+from rmtjax._members import by_rank
 from rmtjax.inference.ordered import Problem, descend, objective, unpack
 from rmtjax.inference.spiked_model import Evidence, diagonal_matrix, geometry
 

@@ -209,6 +209,19 @@ def test_a_stack_in_pieces_gives_each_members_own_answer(rng, white, monkeypatch
         assert not fits.components[index][alone.rank :].any()
 
 
+def test_one_run_of_like_items_is_a_component_and_not_linkage(rng):
+    X = rng.standard_normal((500, 10))
+    X[:, :5] += 3 * rng.standard_normal((500, 1))
+    fit = rj.fit_spikes(X > 0)
+    assert fit.rank == 1
+    assert not fit.noise.column_use.any()
+
+
+def test_tiny_tables_are_seldom_given_an_autoregression(rng):
+    X = (rng.standard_normal((300, 13, 3)) + 2 * rng.standard_normal((300, 13, 1))) * [1, 10, 100]
+    assert np.count_nonzero(rj.fit_spikes(X, method="inversion").noise.row_correlation) <= 6
+
+
 def test_outliers_among_few_rows_are_not_components(rng):
     ranks = rj.estimate_rank(draw("five gross outliers", rng, 40, 12, 40))
     assert np.count_nonzero(ranks) <= 4

@@ -6,8 +6,7 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax._either import centered, constant, matmul, namespace
-from rmtjax.inference._members import epsilon, first, inverse, squared
+from rmtjax._either import centered, constant, epsilon, first, inverse, matmul, namespace, squared
 from rmtjax.linalg import eigvalsh
 from rmtjax.linalg.hermitian import adjoint
 

@@ -5,8 +5,7 @@ import dataclasses
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax, is_traced
-from rmtjax._either import choose, fold, matmul, namespace, put
-from rmtjax.inference._members import first, inverse
+from rmtjax._either import choose, first, fold, inverse, matmul, namespace, put
 from rmtjax.inference.hypotheses._result import pvalue_text, static, table
 from rmtjax.inference.hypotheses._roy import (
     RoyTest,

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax
-from rmtjax._either import matmul, namespace
-from rmtjax.inference._members import resized
+from rmtjax._either import matmul, namespace, resized
 from rmtjax.inference.hypotheses._design import (
     Design,
     as_codes,

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, beta_of
-from rmtjax._either import constant, matmul, namespace
-from rmtjax.inference._members import inverse, squared
+from rmtjax._either import constant, inverse, matmul, namespace, squared
 from rmtjax.inference.hypotheses._roy import (
     RoyTest,
     raise_if_all,

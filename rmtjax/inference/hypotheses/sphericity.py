@@ -3,8 +3,7 @@
 import numpy as np
 
 from rmtjax._arrays import Array, ArrayLike
-from rmtjax._either import namespace
-from rmtjax.inference._members import first
+from rmtjax._either import first, namespace
 from rmtjax.inference.hypotheses._result import Outcome, pvalue_text, table
 from rmtjax.inference.hypotheses._roy import raise_if_all
 from rmtjax.inference.hypotheses._tables import staged

@@ -10,7 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, inverse, iterate, matmul, namespace, resized
+from rmtjax._either import dot, inverse, matmul, namespace, resized
+from rmtjax._members import iterate
 from rmtjax.inference.noise.tables import previous
 
 MOST_ORDER = 24

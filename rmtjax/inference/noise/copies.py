@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import epsilon, inverse, may, namespace, where_needed
+from rmtjax._either import epsilon, inverse, may, namespace
+from rmtjax._members import where_needed
 from rmtjax.inference.noise.tables import COLUMNS, Streamed, previous, products, sweep
 
 PROBES = 4
@@ -107,13 +108,12 @@ def linked_columns(table: Array | Streamed, mean: Array, norm: Array, neighbours
         links = (abs(neighbours) > 0.5) & (near > 0.7 * n) | many & (abs(neighbours) > 0.7)
         alike = (abs(distant) > 0.5) & ((far > 0.7 * n) | many)
         local = (links.sum(1) >= p / 4) & (4 * alike.sum(1) < links.sum(1))
+        local &= (links & ~previous(links)).sum(1) >= 2
         # Once there are links, the weaker ones must go too, or they would be components.
-        weaker = (abs(neighbours) > 0.25) & (abs(neighbours) <= 0.5)
-        links |= (
-            (abs(neighbours) > 0.25) & (near > 0.6 * n) & (abs(neighbours) > 0.5 - 1.2 / n**0.5)
-        )
+        links |= (abs(neighbours) > max(0.25, 0.5 - 1.2 / n**0.5)) & (near > 0.6 * n)
         # Correlations of every size are left to the autoregression, which loses no column.
-        local &= (weaker & ~links).sum(1) < p * (0.02 + 3.5 / n)
+        middling = (abs(neighbours) > 0.25) & (abs(neighbours) <= 0.5) & ~links
+        local &= middling.sum(1) < p * (0.02 + 3.5 / n)
         return links & local[:, None]
 
     return where_needed(suspect, decide, related & False, (table, mean, norm, neighbours, starts))

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import epsilon, first, matmul, may, namespace
+from rmtjax._either import epsilon, first, matmul, may, namespace
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.tables import ROWS, Streamed, long_axis, sweep
 from rmtjax.linalg import eigh

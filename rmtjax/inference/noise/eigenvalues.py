@@ -3,7 +3,8 @@
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import may, namespace, select
+from rmtjax._either import may, namespace
+from rmtjax._members import select
 from rmtjax.inference.noise.admission import pvalues
 from rmtjax.inference.noise.analysis import Analysis
 from rmtjax.inference.noise.checks import spread_excess

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import Guard, inverse, may, select, squared
+from rmtjax._either import inverse, may, squared
+from rmtjax._members import Guard, select
 from rmtjax.inference.noise import autoregression, serial
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, kept_if_small, transformed

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import first, inverse, matmul, namespace, select, where_needed
+from rmtjax._either import first, inverse, matmul, namespace
+from rmtjax._members import select, where_needed
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.filters import decorrelated
 from rmtjax.inference.noise.residual import Residual

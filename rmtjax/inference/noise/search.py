@@ -5,40 +5,20 @@ that lies along one column. Otherwise scales are fitted with no components, unti
 under control, and then components are let in, with the model refitted to each residual.
 """
 
-from typing import NamedTuple
-
 from rmtjax._arrays import Array, is_jax
-from rmtjax.inference._members import (
-    at_once,
-    iterate,
-    may,
-    namespace,
-    nowhere,
-    select,
-    where_needed,
-)
+from rmtjax._either import may, namespace
+from rmtjax._members import at_once, iterate, nowhere, select, where_needed
 from rmtjax.inference.noise import admission, checks, order, stages, unfiltered, update
 from rmtjax.inference.noise.autoregression import is_used
-from rmtjax.inference.noise.decompose import Gram, gram, less_dependence, nominal_shape
+from rmtjax.inference.noise.decompose import gram
 from rmtjax.inference.noise.filters import decorrelated, mean_direction
+from rmtjax.inference.noise.guess import guessed_lags
 from rmtjax.inference.noise.residual import Residual, measured, split
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.state import Options, Prior, Search, Stage, start
 from rmtjax.inference.noise.tables import Streamed
+from rmtjax.inference.noise.tally import Tally, counted
 from rmtjax.inference.noise.whiten import cleaned
-from rmtjax.inference.rank import count_components
-
-MANY_COMPONENTS = 8
-
-
-class Tally(NamedTuple):
-    """What a round's eigenvalues say."""
-
-    count: Array  # of significant components
-    steady: Array
-    falling: Array  # filling in is still lowering the noise fast
-    exact: Array  # the data have no noise
-    hopeless: Array  # the noise is plainly not white
 
 
 def search(table: Array | Streamed, screen: Screen, prior: Prior, options: Options) -> Search:
@@ -62,7 +42,7 @@ def _round(
     direction, length = mean_direction(used, screen, guard)
     direction = direction * options.center
     found = gram(working, direction, solve=may(~scaling))
-    state, tally = _counted(before, found, screen, prior, options)
+    state, tally = counted(before, found, screen, prior, options)
 
     admitted, shape, size = state.admitted, state.shape, found.values.shape[1]
     wanted = xp.maximum(admitted, options.rank * ~scaling)
@@ -89,15 +69,10 @@ def _round(
 
     this = order.Round(scaled, used, halves, residual, screen)
     ordered = checks.is_ordered(state, residual, screen)
-    lags = stages.guessed_lags(
-        state, this, ordered, (working, found.means, direction), options.alpha
-    )
+    lags = guessed_lags(state, this, ordered, (working, found.means, direction), options.alpha)
     state, refuted = _judged(state, tally, this, lags, ordered[0] | ordered[1], options)
     if options.white_only:
-        given_up = state._replace(
-            stage=0 * state.stage + Stage.SCALES.value, done=refuted, pvalues=1 + 0 * state.pvalues
-        )
-        return select(refuted, given_up, state)
+        return select(refuted, stages.given_up(state), state)
     return where_needed(
         refuted, lambda s, fixed: stages.restarted(s, *fixed), state, (table, screen)
     )
@@ -135,58 +110,10 @@ def _judged(
     return state, refuted | white & (state.stage != Stage.WHITE)
 
 
-def _counted(
-    state: Search, found: Gram, screen: Screen, prior: Prior, options: Options
-) -> tuple[Search, Tally]:
-    """The state with this round's eigenvalues, their tests, and the components let in."""
-    xp, rounds = namespace(prior.dof), state.rounds + 1
-    white, scaling = state.stage == Stage.WHITE, state.stage == Stage.SCALES
-    nominal = nominal_shape(screen, options.center, prior.dof)
-    values, shape, exact = less_dependence(found.values, nominal, lenient=options.auto)
-    falling = white & False
-    if may(screen.missing > 0):
-        gappy, few = screen.missing > 0, xp.minimum(nominal.dof, nominal.p)
-        falling = gappy & ((rounds == 1) | admission.is_falling(values, state, screen))
-        levelled, filled = admission.without_filling_error(found.values, few, state, screen)
-        values, shape = select(filled, (levelled, nominal), (values, shape))
-        exact = xp.where(gappy, filled, exact)
-    # NumPy does not solve for them while scaling, and JAX must not come to other conclusions.
-    values, shape = select(scaling, (0 * values, nominal), (values, shape))
-    exact &= ~scaling
-    count, pvalues = 0 * rounds, state.pvalues
-    if may(~scaling):
-        edge = xp.where(white, 1, update.lowest_edge(shape, options.beta))
-        pvalues = admission.pvalues(values, shape, edge, white, state.model.is_smooth, options)
-        count = count_components(pvalues, options.alpha) * ~scaling
-
-    most = stages.most_rounds(state, screen)
-    outright = (white & (screen.missing == 0)) | exact | (~scaling & (rounds >= most))
-    admitted, steady = count, outright
-    if may(~outright):
-        reach = admission.within_reach(values, shape, state, screen)
-        admitted = xp.where(outright, count, xp.minimum(count, reach))
-        steady = outright | admission.is_steady(values, shape, count, admitted, state, screen)
-    hopeless = white & (admitted > MANY_COMPONENTS) & ~exact & options.auto
-    if options.auto and may(hopeless):
-        # Seen from the eigenvalues alone, this spares working out many long vectors.
-        spread = checks.spread_excess(values, count, shape, options.beta)[1]
-        hopeless &= (spread > checks.OTHER_LIMIT) | checks.too_many(admitted, shape, options.rank)
-    state = state._replace(
-        rounds=rounds,
-        done=steady,
-        values=values,
-        pvalues=pvalues,
-        shape=shape,
-        admitted=admitted * ~hopeless,
-        earlier=state.admitted,
-    )
-    return state, Tally(count, steady, falling & ~steady, exact, hopeless)
-
-
 def _refutes_white(
     state: Search,
     tally: Tally,
-    ordered: Array,
+    guessed: Array,
     residual: Residual,
     screen: Screen,
     options: Options,
@@ -198,4 +125,4 @@ def _refutes_white(
     fails = ripe & ~checks.looks_white(residual, state, tally.count, screen, options)
     fails |= checks.is_far_from_white(residual, state.admitted, state.shape, options.rank)
     fails = fails & ~tally.exact | checks.hides_quiet_columns(screen, state.shape, tally.exact)
-    return fails & ~tally.falling | (tally.hopeless | ordered) & ~tally.exact
+    return fails & ~tally.falling | (tally.hopeless | guessed) & ~tally.exact

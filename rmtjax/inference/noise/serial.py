@@ -1,8 +1,8 @@
 """Correlation between neighbouring rows, or columns: a first-order autoregression along each."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, inverse, may, namespace
-from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, products, sweep
+from rmtjax._either import dot, inverse, may, namespace
+from rmtjax.inference.noise.tables import products
 
 # In standard errors.
 SERIAL_LIMIT = 3.3
@@ -75,7 +75,7 @@ def coefficients(
 ) -> Array:
     """Zero unless serial. If they `vary` beyond chance, each is only pulled towards the mean.
 
-    A few that vary are serial only where `first_guess` has seen that the columns form a chain.
+    A few that vary are serial only where the first guess has seen that the columns form a chain.
     """
     xp, (mean, pairs) = namespace(back), mean_over_pairs(correlations, back)
     lag = mean[:, None] + 0 * correlations
@@ -99,66 +99,9 @@ def coefficients(
     return lag.clip(-0.999, 0.999) * (back > 0) * serial[:, None]
 
 
-def first_guess(
-    table: Array | Streamed, means: Array, direction: Array, backs: tuple[Array, Array]
-) -> list[Array]:
-    """Correlations for the rows and for the columns, before any component is known.
-
-    A smooth component also correlates neighbours, but unlike an autoregression it adds nothing to
-    the mean square difference, which grows by 1 + a from one step to two.
-    """
-    xp = namespace(direction)
-
-    def visit(block: Array, rows: tuple[Array, Array], columns: tuple[Array, Array]) -> list:
-        block = block - rows[1][..., None] * columns[1][:, None]
-        sums = []
-        for axis, (back, _) in (ROWS, rows), (COLUMNS, columns):
-            near = neighbours(block, back, axis)
-            far = neighbours(near, back, axis)
-            sums.append([products(block, other, axis) for other in (block, near, far)])
-        return sums
-
-    sums = sweep(table, visit, (backs[0], direction), (backs[1], means))
-    guesses = []
-    for (own, near, far), back, mean in zip(sums, backs, (direction, 0 * means.real), strict=True):
-        taken = mean_over_pairs(mean**2, back)[0]  # by centring, from every product
-        size = mean_over_pairs(own, back)[0] / (1 - taken)
-        twice = back * (neighbours(back, back) > 0)
-        one, two = (
-            mean_over_pairs(s, b)[0] * inverse(size) + taken for s, b in ((near, back), (far, twice))
-        )
-        # Centring a short, persistent series lowers its correlation, but not its differences.
-        most = (0.85 * inverse(abs(one))).clip(1, 1 + 6 * taken)
-        share = (((1 - two) * inverse(1 - one) - 1) * inverse(one)).clip(0, most)
-        each = near * inverse(xp.sqrt(own * neighbours(own, back)))
-        each += ((one - mean_over_pairs(each, back)[0]) * (taken > 0))[:, None]
-        guesses.append(each * xp.where(share > 0.4, share, 0)[:, None])
-    lengths = [(back > 0).sum(1) + 1 for back in backs]
-    grouped = (
-        _stand_in_groups(sums[0], backs[0]) | come_and_go(guesses[0], backs[0], lengths[1]),
-        _stand_in_groups(sums[1], backs[1]) & (lengths[1] <= MANY_PAIRS),
-    )
-    return [guess * ~mask[:, None] for guess, mask in zip(guesses, grouped, strict=True)]
-
-
 def come_and_go(correlations: Array, back: Array, length: Array) -> Array:
     """Do they vary by much of their mean, and beyond chance? Those of sorted replicates do."""
     mean, pairs = mean_over_pairs(correlations, back)
     variance = mean_over_pairs((correlations - mean[:, None]) ** 2, back)[0]
     chance = (2 + SERIAL_LIMIT * (2 * inverse(pairs)) ** 0.5) / length
     return variance > namespace(back).maximum(chance, mean**2 / 2)
-
-
-def _stand_in_groups(sums: list[Array], back: Array) -> Array:
-    """Are the positions listed group by group, as replicates are, or the items of a few scales?
-
-    Two steps apart, a chain's correlation is the product of the steps'. A factor's is as large as
-    they are. This regresses the one on the other.
-    """
-    xp, (own, near, far) = namespace(back), sums
-    before = neighbours(own, back)
-    near = near * inverse(xp.sqrt(own * before)) * (back > 0)
-    far = far * inverse(xp.sqrt(own * neighbours(before, back)))
-    chain = near * neighbours(near, back)
-    gap = xp.sign(chain) * xp.sqrt(abs(chain)) - chain
-    return dot(far - chain, gap) > dot(gap, gap) / 2

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import everywhere, inverse, nowhere, squared, where_needed
+from rmtjax._either import inverse, squared
+from rmtjax._members import everywhere, nowhere, where_needed
 from rmtjax.inference.noise.decompose import gram
 from rmtjax.inference.noise.filters import decorrelated, mean_direction
 from rmtjax.inference.noise.residual import split

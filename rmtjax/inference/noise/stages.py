@@ -1,7 +1,8 @@
 """The search's moves from one noise model to the next."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import may, namespace, select, uniform, where_needed
+from rmtjax._either import namespace
+from rmtjax._members import select
 from rmtjax.inference.noise import autoregression, order, serial, update
 from rmtjax.inference.noise.admission import FEW_DIMENSIONS, MANY_GAPS, share_missing
 from rmtjax.inference.noise.residual import Residual
@@ -12,6 +13,7 @@ from rmtjax.inference.noise.whiten import Model
 from rmtjax.inference.rank import count_components
 
 MOST_ROUNDS, MOST_ROUNDS_WITH_GAPS, MOST_SCALING_ROUNDS = 16, 40, 30
+MOST_WAITING_ROUNDS = 10
 
 
 def most_rounds(state: Search, screen: Screen) -> Array:
@@ -29,11 +31,8 @@ def refitted(
     # Where components are let in slowly, a filter must not be begun on those that are waiting.
     few = xp.minimum(state.shape.dof, state.shape.p) < FEW_DIMENSIONS
     waiting = few & (count_components(state.pvalues, options.alpha) > state.admitted)
-    waiting &= (
-        (rounds < MOST_ROUNDS - 6)
-        & ~state.model.rows.is_filtered
-        & ~state.model.columns.is_filtered
-    )
+    is_filtered = state.model.rows.is_filtered | state.model.columns.is_filtered
+    waiting &= ~is_filtered & (rounds < MOST_WAITING_ROUNDS)
     model, largest, change = update.updated(
         state.model, residual, screen, scaling, ~scaling & ~waiting, weighted=options.weighted
     )
@@ -66,53 +65,17 @@ def restarted(state: Search, table: Array | Streamed, screen: Screen) -> Search:
     return _back_to_scales(state, model)
 
 
+def given_up(state: Search) -> Search:
+    """Done, with no components, and marked as not white."""
+    state = _back_to_scales(state, state.model)
+    return state._replace(done=~state.done, pvalues=1 + 0 * state.pvalues)
+
+
 def _back_to_scales(state: Search, model: Model) -> Search:
     none, model = 0 * state.rounds, model._replace(trust=0 * model.trust)
     return state._replace(
         model=model, stage=none + Stage.SCALES.value, rounds=none, done=none > 0, admitted=none
     )
-
-
-def guessed_lags(
-    state: Search,
-    this: order.Round,
-    ordered: list[Array],
-    table: tuple[Array | Streamed, Array, Array],
-    alpha: float,
-) -> list[Array]:
-    """For rows and columns that are `ordered`, after a stage's first eigenproblem; otherwise zero.
-
-    `table` is the whitened table, its means and their direction.
-    """
-    backs, none = (
-        [side.back for side in this.screen[:2]],
-        [uniform(0, side.lag) for side in this.used[:2]],
-    )
-    needed = (ordered[0] | ordered[1]) & (state.rounds == 1)
-    needed &= (state.stage != Stage.SCALES) & ~state.filtering
-    if not may(needed):
-        return none
-    needed &= ~_stand_apart(state.values, count_components(state.pvalues, alpha))
-    guesses = where_needed(
-        needed,
-        lambda _, fixed: serial.first_guess(*fixed),
-        none,
-        (*table, backs),
-        rare=True,
-    )
-    return [
-        serial.coefficients(guess * on[:, None], back, margin.length, vary=vary)
-        for guess, on, back, margin, vary in zip(
-            guesses, ordered, backs, this.residual[:2], (False, True), strict=True
-        )
-    ]
-
-
-def _stand_apart(values: Array, count: Array) -> Array:
-    """Are there several like components, and then a wide gap? Serial noise falls off evenly."""
-    xp, size = namespace(values), values.shape[1]
-    last, rest = (xp.take_along_axis(values, (count[:, None] + i) % size, 1)[:, 0] for i in (-1, 0))
-    return (count >= 3) & (3 * count <= size) & (last > xp.maximum(2 * rest, values[:, 0] / 4))
 
 
 def with_lags(state: Search, lags: list[Array]) -> Search:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax.inference._members import inverse, namespace, uniform
+from rmtjax._either import inverse, namespace, uniform
 from rmtjax.inference.noise.autoregression import most_order
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.screen import Screen

@@ -13,7 +13,8 @@ import jax
 import numpy as np
 
 from rmtjax._arrays import Array, working_dtype
-from rmtjax.inference._members import namespace, take
+from rmtjax._either import namespace
+from rmtjax._members import take
 from rmtjax.linalg.blocks import BLOCK_ENTRIES, blocks
 
 ROWS, COLUMNS = 1, 2

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import Guard, dot, inverse, matmul, may, namespace, select, uniform
+from rmtjax._either import dot, inverse, matmul, may, namespace, uniform
+from rmtjax._members import Guard, select
 from rmtjax.inference.noise.decompose import Gram
 from rmtjax.inference.noise.filters import decorrelated
 from rmtjax.inference.noise.residual import Residual, projector

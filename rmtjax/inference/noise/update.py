@@ -1,7 +1,8 @@
 """The next noise model, from the residual of the last."""
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import dot, inverse, may, namespace, select
+from rmtjax._either import dot, inverse, may, namespace
+from rmtjax._members import select
 from rmtjax.inference.noise.autoregression import is_used
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Residual, unevenness
@@ -95,7 +96,10 @@ def updated(
         lag, refit = side.lag, serial & ~is_used(side.taps)
         if may(refit):
             # In a small table, a correlation that can hardly be seen already makes a component.
-            length = margin.length + 300 / back.shape[1]
+            small = min(300 / rows.lag.shape[1] / columns.lag.shape[1], 0.75)
+            length = margin.length * xp.where(
+                margin.leverage.any(1) & (margin.length >= 10), 1 + small, 1
+            )
             found = coefficients(
                 margin.correlation, back, length, vary=vary, is_chain=side.is_filtered
             )

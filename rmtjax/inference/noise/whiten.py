@@ -7,7 +7,8 @@ and an autoregression along either.
 from typing import Any, NamedTuple
 
 from rmtjax._arrays import Array
-from rmtjax.inference._members import inverse, matmul, may, namespace, select, squared
+from rmtjax._either import inverse, matmul, may, namespace, squared
+from rmtjax._members import select
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.screen import Positions, Screen
 from rmtjax.inference.noise.tables import (

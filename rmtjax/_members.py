@@ -1,8 +1,7 @@
-"""One source for NumPy and JAX, over a leading axis of members.
+"""Loops over a leading axis of members, from one source for NumPy and JAX.
 
-The fit is written once against an array namespace. On NumPy arrays it compiles nothing, so a
-new shape is free, and each loop drops the members that have finished. On JAX arrays the same
-loops become `while_loop`s, in which finished members stand still.
+On NumPy arrays each loop drops the members that have finished. On JAX arrays the same loops become
+`while_loop`s, in which finished members stand still.
 """
 
 import math
@@ -14,58 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._arrays import Array, is_jax
-from rmtjax._either import matmul as matmul
-from rmtjax._either import namespace as namespace
+from rmtjax._either import namespace, resized
 
 State = TypeVar("State")
 Guard = Callable[[Array, Callable[[Any, Any], Any], Any, Any], Any]
-
-
-def dot(a: Array, b: Array) -> Array:
-    """The sum of products along the last axis, with no temporary array in NumPy."""
-    if isinstance(a, jax.Array) or isinstance(b, jax.Array):
-        return (a * b).sum(-1)
-    return np.einsum("...i,...i->...", a, b)
-
-
-def may(mask: Array) -> bool:
-    """False only if no entry is true. It spares NumPy work that would change nothing."""
-    return isinstance(mask, jax.Array) or bool(mask.any())
-
-
-def squared(array: Array) -> Array:
-    return array.real**2 + array.imag**2 if array.dtype.kind == "c" else array * array
-
-
-def inverse(array: Array) -> Array:
-    """1 / array, and zero where that is zero."""
-    is_zero = array == 0
-    return ~is_zero / (array + is_zero)
-
-
-def epsilon(array: Array) -> float:
-    return float(np.finfo(array.dtype).eps)
-
-
-def first(count: Array, length: int) -> Array:
-    """A mask of each member's first `count` places."""
-    return namespace(count).arange(length) < count[..., None]
-
-
-def resized(array: Array, length: int, axis: int = -1) -> Array:
-    """Cut along an axis, or padded there with zeros."""
-    axis %= array.ndim
-    if length <= array.shape[axis]:
-        return array[(slice(None),) * axis + (slice(length),)]
-    xp = namespace(array)
-    shape = (*array.shape[:axis], length - array.shape[axis], *array.shape[axis + 1 :])
-    return xp.concatenate([array, xp.zeros(shape, array.dtype)], axis)
-
-
-def uniform(value: float, like: Array) -> Array:
-    """One value in the shape and dtype of `like`, in no memory: a table may have 10^8 rows."""
-    xp = namespace(like)
-    return xp.broadcast_to(xp.asarray(value, like.dtype), like.shape)
 
 
 def select(mask: Array, chosen: State, other: State) -> State:
