@@ -44,6 +44,17 @@ def test_smooth_or_sorted_components_are_not_serial_noise(rng, spread):
         assert not fit.noise.column_correlation.any()
 
 
+def test_prices_measured_with_error_are_random_walks_too(rng):
+    X = rng.standard_normal((8, 3000, 10)).cumsum(1) + rng.standard_normal((8, 3000, 10))
+    assert np.count_nonzero(rj.fit_spikes(X).status != rj.Status.RANDOM_WALK) <= 1
+
+
+def test_one_trending_column_does_not_hide_the_others_component(rng):
+    X = draw("unequal columns", rng, 20, 200, 6, (4,))
+    X[..., 0] = np.arange(200)
+    assert np.count_nonzero(rj.estimate_rank(X) != 1) <= 5
+
+
 def test_differenced_noise_keeps_its_variance(rng):
     fit = rj.fit_spikes(np.diff(rng.standard_normal((10, 300, 30)), axis=1))
     np.testing.assert_allclose(fit.noise.row_correlation, -0.5, atol=0.1)

@@ -32,7 +32,7 @@ def refitted(
     few = xp.minimum(state.shape.dof, state.shape.p) < FEW_DIMENSIONS
     waiting = few & (count_components(state.pvalues, options.alpha) > state.admitted)
     is_filtered = state.model.rows.is_filtered | state.model.columns.is_filtered
-    waiting &= ~is_filtered & (rounds < MOST_WAITING_ROUNDS)
+    waiting &= ~is_filtered & (rounds < MOST_WAITING_ROUNDS) & (state.persistence < 0.95)
     model, largest, change = update.updated(
         state.model, residual, screen, scaling, ~scaling & ~waiting, weighted=options.weighted
     )
@@ -109,4 +109,7 @@ def is_random_walk(state: Search, screen: Screen) -> Array:
     # For a longer filter, that of the first-order series with as much power at frequency zero.
     taps = state.model.rows.taps
     lag = select(autoregression.is_used(taps), 2 / (1 + taps[:, -1].sum(1) ** 2) - 1, lag)
-    return (lag > memory.clip(0.9, 0.99)) & (state.persistence > memory.clip(0.7, 0.85))
+    limit = memory.clip(0.9, 0.99)
+    # Errors of measurement hold the fitted correlation somewhat below the plain one.
+    blurred = (state.persistence > limit) & (1 - lag < (15 * (1 - state.persistence)).clip(0, 0.1))
+    return blurred | (lag > limit) & (state.persistence > memory.clip(0.7, 0.85))

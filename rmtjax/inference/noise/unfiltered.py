@@ -14,7 +14,7 @@ from rmtjax.inference.noise.decompose import Gram
 from rmtjax.inference.noise.filters import decorrelated
 from rmtjax.inference.noise.residual import Residual, projector
 from rmtjax.inference.noise.screen import Screen
-from rmtjax.inference.noise.serial import neighbour_products, neighbours
+from rmtjax.inference.noise.serial import mean_over_pairs, neighbour_products, neighbours
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, products, sweep
 from rmtjax.inference.noise.whiten import Model
 
@@ -111,5 +111,9 @@ def measured(
     back = screen.rows.back
     weight = used.rows.weight**2 * (back > 0)
     slope = dot(weight, shared) * inverse(dot(weight, neighbours(own, back)))
+    # One persistent column draws that up, gains weight by it, and draws it further. The filtered
+    # rows' own correlation resists this, but alone would overshoot for smooth noise.
+    resisting = mean_over_pairs(used.rows.lag + down.correlation, back)[0]
+    slope = xp.where(abs(resisting) < abs(slope), resisting, slope)
     slope = xp.where(used.rows.is_filtered[:, None], slope[:, None], down.correlation)
     return residual._replace(rows=down._replace(correlation=slope), columns=across)
