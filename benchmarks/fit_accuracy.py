@@ -61,7 +61,7 @@ def power():
     rng = np.random.default_rng(0)
     print_header("rows x columns", "spike", "direction", 'noise="white"', 'noise="auto"')
     for n, p, spike in [(20, 20, 6), (100, 50, 2.5), (100, 50, 4), (200, 10, 1.7), (60, 200, 4.5)]:
-        along_a_column = rng.standard_normal((DRAWS // 2, n, p))
+        along_a_column = rng.standard_normal((2 * DRAWS, n, p))
         along_a_column[..., 0] *= spike**0.5
         turned = along_a_column @ np.linalg.qr(rng.standard_normal((p, p)))[0]
         for name, X in ("one column", along_a_column), ("random", turned):

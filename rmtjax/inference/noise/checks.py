@@ -75,13 +75,13 @@ def looks_white(
     # Whitening would erase a spike along one column, and keep any other.
     other_limit, tail_limit = (
         OTHER_LIMIT - doubt * (2.3 - 1.6 * loud.any(1)),
-        OTHER_LIMIT - 1.4 * doubt,
+        OTHER_LIMIT - 1.9 * doubt,
     )
     # Bartlett's statistic, which also sees the quiet columns that go with a loud one.
     relative = columns.variance / (dot(columns.variance, counted) / counted.sum(1))[:, None]
     bartlett = 2 * dot(relative - 1 - xp.log(relative + 1e-30), counted) * columns.length
     bartlett *= inverse(dot(columns.room**2, counted)) / (1 + 1 / 3 / columns.length)
-    white = score(columns, counted, bartlett, 0) < COLUMN_LIMIT - doubt / 2
+    white = score(columns, counted, bartlett, 0) < COLUMN_LIMIT - 0.3 * doubt
     for margin, positions in (rows, screen.rows), (columns, screen.columns):
         tighter = (OTHER_LIMIT / other_limit) ** 2
         white &= ~is_serial(margin.correlation, positions.back, margin.length * tighter)
@@ -98,7 +98,7 @@ def looks_white(
     rare = xp.log(1000 * shape.dof)
     limit = (2 * rare - xp.log(4 * xp.pi * rare)) ** 0.5
     return white & (
-        normal_score(xp.maximum(wildest, 0) / xp.maximum(k, 1), beta * k) < limit - doubt / 2
+        normal_score(xp.maximum(wildest, 0) / xp.maximum(k, 1), beta * k) < limit - 0.7 * doubt
     )
 
 
@@ -117,7 +117,7 @@ def may_be_serial_noise(state: Search, ordered: Array, options: Options) -> Arra
     spread = spread_excess(state.values, state.admitted, shape, options.beta)[1]
     # Such noise seldom passes for white, except in a small table.
     if_white = doubtful & (ordered | (spread > 1.3 * (shape.dof * shape.p > 1000)))
-    otherwise = doubtful | (spread > 2) | (state.admitted > 3)
+    otherwise = doubtful | ordered | (spread > 2) | (state.admitted > 3)
     # Short centred runs correlate their rows in a way that no filter undoes.
     possible = (state.admitted > 0) & (shape.lost_rows < shape.dof / 50)
     return possible & select(state.stage == Stage.WHITE, if_white, otherwise)

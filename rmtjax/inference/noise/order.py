@@ -126,8 +126,8 @@ def _beats_components(
     mean = (own + (ratios * doubtful).sum(1)) / length
     worth = samples * (length * xp.log(mean) - xp.log(xp.where(doubtful, ratios, 1)).sum(1))
     worth -= 1.2 * k * (own + k / 2)  # about what as many directions of white noise would gain
-    # A filter of this few numbers need not match so many components in full.
-    worth *= xp.where(3 * k > xp.minimum(length, samples), 0.6, 0.9)
+    # A filter need not match them in full, least of all many, or those that leave serial noise.
+    worth *= xp.where(3 * k > xp.minimum(length, samples), 0.6, xp.where(lag != 0, 0.75, 0.9))
 
     lags = xp.ones_like(partials).cumsum(1)
     gains = -xp.log1p(-(partials**2)) * xp.maximum(length[:, None] - lags, 0) * samples[:, None]

@@ -96,7 +96,7 @@ def updated(
         lag, refit = side.lag, serial & ~is_used(side.taps)
         if may(refit):
             # In a small table, a correlation that can hardly be seen already makes a component.
-            small = min(300 / rows.lag.shape[1] / columns.lag.shape[1], 0.75)
+            small = min(500 / rows.lag.shape[1] / columns.lag.shape[1], 1.25)
             length = margin.length * xp.where(
                 margin.leverage.any(1) & (margin.length >= 10), 1 + small, 1
             )
