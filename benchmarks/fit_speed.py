@@ -61,14 +61,16 @@ def beside_scikit_learn():
 
 
 def cost_of_the_checks():
-    print_header("White data", 'noise="white", ms', 'noise="auto", ms', "Ratio")
+    strengths = {"no spike": (), "spikes 10, 6, 4": (10, 6, 4), "40, 25, 15": (40, 25, 15)}
+    print_header('White data: "auto" over "white"', *strengths)
     for shape in (100, 50), (400, 200), (60, 2000), (20000, 100), (1000, 100, 50):
-        X = spiked(*shape, spikes=(40, 25, 15))
-        contenders = {
-            noise: lambda X=X, n=noise: rj.fit_spikes(X, noise=n) for noise in ("white", "auto")
-        }
-        white, auto = race(contenders, 0.3, 2).values()
-        print_row(" x ".join(map(str, shape)), 1e3 * white, 1e3 * auto, auto / white)
+        ratios = []
+        for spikes in strengths.values():
+            X = spiked(*shape, spikes=spikes)
+            calls = {n: lambda X=X, n=n: rj.fit_spikes(X, noise=n) for n in ("white", "auto")}
+            white, auto = race(calls, 0.3, 3).values()
+            ratios.append(f"{auto / white:.1f}, of {1e3 * white:.3g} ms")
+        print_row(" x ".join(map(str, shape)), *ratios)
 
 
 def high_rank():

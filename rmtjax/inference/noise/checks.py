@@ -119,7 +119,7 @@ def may_be_serial_noise(state: Search, ordered: Array, options: Options) -> Arra
     if_white = doubtful & (ordered | (spread > 1.3 * (shape.dof * shape.p > 1000)))
     otherwise = doubtful | ordered | (spread > 2) | (state.admitted > 3)
     # Short centred runs correlate their rows in a way that no filter undoes.
-    possible = (state.admitted > 0) & (shape.lost_rows < shape.dof / 50)
+    possible = shape.lost_rows < shape.dof / 50
     return possible & select(state.stage == Stage.WHITE, if_white, otherwise)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax._either import epsilon, inverse, may, namespace
+from rmtjax._either import dot, epsilon, inverse, may, namespace
 from rmtjax._members import where_needed
 from rmtjax.inference.noise.tables import COLUMNS, Streamed, previous, products, sweep
 
@@ -16,7 +16,7 @@ COLUMN_TOLERANCE = 1e-5
 
 
 def probes(length: int) -> np.ndarray:
-    return _probes(length) if length > 2**14 else _remembered_probes(length)
+    return _probes(length) if length > 2**16 else _remembered_probes(length)
 
 
 def _probes(length: int) -> np.ndarray:
@@ -45,8 +45,9 @@ def _sources(keys: Array, usable: Array, tolerance: float) -> Array:
 def _if_any_match(find: Any, keys: Array, usable: Array, tolerance: float) -> Array:
     """One plain sort shows that most data have no copies."""
     xp = namespace(keys)
-    ordered = xp.sort(xp.where(usable, keys.sum(-1), xp.nan), 1)
-    close = (ordered[:, 1:] - ordered[:, :-1] < PROBES * tolerance).any(1)
+    sums = xp.where(usable, dot(keys, xp.ones(PROBES, keys.dtype)), xp.nan)
+    ordered = xp.take_along_axis(xp.stack([sums, keys[..., 0]]), xp.argsort(sums, 1)[None], 2)
+    close = (abs(ordered[..., 1:] - ordered[..., :-1]) < PROBES * tolerance).all(0).any(1)
     return where_needed(
         close,
         lambda _, fixed: find(*fixed, tolerance),

@@ -62,14 +62,16 @@ def split(
         left, right = singular_pairs(block, top, direction, means, tall=tall)
         sums: Any = None, None
         if measure:
-            down = xp.concatenate([direction[..., None], left * strength], -1)
-            rest = matmul(down, xp.concatenate([means[..., None], right], -1).mT)
-            rest -= block
+            rest = block
+            if width or may(abs(means) > 1e-10):  # plain columns have been centred already
+                down = xp.concatenate([direction[..., None], left * strength], -1)
+                rest = matmul(down, xp.concatenate([means[..., None], right], -1).mT)
+                rest -= block
             lagged = (
                 neighbour_products(rest, row_back, ROWS),
                 neighbour_products(rest, column_back, COLUMNS),
             )
-            if rest.dtype.kind == "c":
+            if rest.dtype.kind == "c" or rest is block:
                 rest = squared(rest)
             else:
                 rest *= rest  # a second array of this size would cost as much as all the sums

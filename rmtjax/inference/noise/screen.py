@@ -124,7 +124,7 @@ def _centred_runs(keys: Array, kept: Array, varies: Array) -> Array:
 
     The sums of a few discrete columns also do so by chance.
     """
-    returns = (abs(keys.cumsum(1)) < 1e-3).all(-1) & kept
+    returns = (abs(keys[..., 0].cumsum(1)) + abs(keys[..., 1].cumsum(1)) < 1e-3) & kept
     return (returns.sum(1) - 1).clip(0) * (varies.sum(1) >= 8)
 
 

@@ -102,9 +102,11 @@ def _judged(
         state = select(white, state, after)
     walks = stages.is_random_walk(state, screen) if may(~white) else ~white
     state = state._replace(done=state.done | walks)
-    suspect = state.done & ~refuted & ~tally.exact
+    suspect = state.done & ~refuted & ~tally.exact & (walks | (state.admitted > 0))
     if may(suspect):
         suspect &= walks | checks.may_be_serial_noise(state, ordered, options)
+    if options.white_only:
+        return state, refuted | suspect
     if may(suspect | is_used(used.rows.taps) | is_used(used.columns.taps)):
         state = stages.with_longer_filters(state, this, suspect)
     return state, refuted | white & (state.stage != Stage.WHITE)

@@ -31,7 +31,7 @@ class Options(NamedTuple):
     alpha: float
     rank: int
     beta: int
-    white_only: bool = False  # members that fail the checks are only marked as whitened
+    white_only: bool = False  # members that need more work are only marked as whitened
 
 
 class Prior(NamedTuple):
