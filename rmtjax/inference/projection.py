@@ -23,7 +23,7 @@ def _solve(basis: Array, projections: Array) -> Array:
     xp, gram = namespace(basis), matmul(basis.conj(), basis.mT)
     size = gram.diagonal(axis1=-2, axis2=-1).real
     ridge = 4 * epsilon(size) * size + (size == 0)
-    return matmul(xp.linalg.inv(gram + diagonal_matrix(ridge)), projections)
+    return xp.linalg.solve(gram + diagonal_matrix(ridge), projections)
 
 
 def least_squares(rows: Array, components: Array, noise: Noise | None = None) -> Array:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import rmtjax as rj
+from rmtjax.inference.projection import least_squares
 
 
 def factor_data(rng, n, loadings):
@@ -39,6 +40,13 @@ def test_a_stack_transforms_shared_rows_or_its_own(rng):
     fit, alone = rj.fit_spikes(X, max_rank=3), rj.fit_spikes(X[0])
     for found in fit.transform(X), fit.transform(X[0]):
         np.testing.assert_allclose(found[0], np.pad(alone.transform(X[0]), [(0, 0), (0, 2)]))
+
+
+def test_a_row_with_fewer_entries_than_components_is_still_fitted_exactly(rng):
+    components, rows = rng.standard_normal((1, 4, 10)), rng.standard_normal((1, 200, 10))
+    rows[..., 2:] = np.nan
+    fitted = least_squares(rows, components) @ components
+    np.testing.assert_allclose(fitted[..., :2], rows[..., :2], atol=1e-10)
 
 
 def test_a_data_frames_labels_are_kept_and_matched(rng):
