@@ -43,6 +43,11 @@ def take(tree: State, index: Any) -> State:
     return jax.tree.map(lambda array: array[index], tree)
 
 
+def picked(array: Array, index: Array) -> Array:
+    """Each member's own positions. NumPy's `take_along_axis` would index every entry."""
+    return array[np.arange(len(array)).reshape(-1, *[1] * (index.ndim - 1)), index]
+
+
 def _put(tree: State, index: np.ndarray, part: State) -> State:
     def put(array: np.ndarray, values: np.ndarray) -> np.ndarray:
         # NumPy members keep only as many components as they need, along the last axis.

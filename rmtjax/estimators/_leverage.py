@@ -9,6 +9,7 @@ import numpy as np
 
 from rmtjax._arrays import Array, beta_of
 from rmtjax._either import dot, inverse, matmul, may, namespace, squared
+from rmtjax._members import picked
 from rmtjax.estimators._sample import Sample, entry, linear_slope, times, total
 
 # Rows are grouped by length, the longest alone, and each group is this much larger than the last.
@@ -124,7 +125,7 @@ def _group_leverages(rows: Rows, values: Array, order: Array) -> Array:
 
 
 def _in_order(rows: Array, order: Array) -> Array:
-    return rows[order] if rows.ndim == 2 else rows[np.arange(len(rows))[:, None], order]
+    return rows[order] if rows.ndim == 2 else picked(rows, order)
 
 
 def _group_sums(ordered: Array) -> Array:

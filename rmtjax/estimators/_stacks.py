@@ -9,15 +9,14 @@ import numpy as np
 
 from rmtjax._arrays import Array, cores, is_traced, working_dtype
 from rmtjax._cache import compiled
-from rmtjax._either import constant, may, namespace
-from rmtjax._members import flattened, with_batch
+from rmtjax._either import constant, may
+from rmtjax._members import flattened, select, with_batch
 from rmtjax._stopping import helpers
+from rmtjax.inference.host import MOST_ENTRIES_FOR_THREADS
 from rmtjax.inference.placement import on_host_or_staged
 
 # Small enough for the cache, and large enough to hide Python.
 PIECE_ENTRIES = 2**19
-# Larger members are left to BLAS's own threads.
-MOST_ENTRIES_FOR_THREADS = 2**15
 
 
 class Outcome(NamedTuple):
@@ -65,8 +64,7 @@ def _solve(
 
 
 def _spoiled(array: Array, sound: Array) -> Array:
-    kept = sound.reshape(-1, *[1] * (array.ndim - 1))
-    return namespace(sound).where(kept, array, -1 if array.dtype.kind == "i" else np.nan)
+    return select(sound, array, -1 if array.dtype.kind == "i" else np.nan)
 
 
 @compiled

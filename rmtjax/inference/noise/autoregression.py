@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from rmtjax._arrays import Array
-from rmtjax._either import dot, inverse, matmul, namespace, resized
-from rmtjax._members import iterate
+from rmtjax._either import dot, fold, inverse, matmul, namespace, resized
+from rmtjax._members import picked
 from rmtjax.inference.noise.tables import previous
 
 MOST_ORDER = 24
@@ -35,12 +35,7 @@ def order(partials: Array) -> Array:
 
 
 def truncated(taps: Array, order: Array) -> Array:
-    return _picked(taps, namespace(taps).minimum(np.arange(taps.shape[1]), order[:, None]))
-
-
-def _picked(array: Array, index: Array) -> Array:
-    """Each member's own positions. NumPy's `take_along_axis` would index every entry."""
-    return array[np.arange(len(array)).reshape(-1, *[1] * (index.ndim - 1)), index]
+    return picked(taps, namespace(taps).minimum(np.arange(taps.shape[1]), order[:, None]))
 
 
 def _kept_first(kept: Array) -> Array:
@@ -51,14 +46,14 @@ def filtered(series: Array, taps: Array, kept: Array) -> Array:
     """The innovations of `(members, positions, k)`, passing over positions that are not `kept`."""
     xp, (members, length, width), q = namespace(series), series.shape, taps.shape[1] - 1
     count = -(-length // q)
-    runs = _picked(series, resized(_kept_first(kept), count * q).reshape(members, count, q))
+    runs = picked(series, resized(_kept_first(kept), count * q).reshape(members, count, q))
     place = np.arange(q)[:, None]
     lags = place - np.arange(-q, q)
     band = (taps[:, q, lags.clip(0, q)] * ((lags >= 0) & (lags <= q)))[:, None]
     start = (taps[:, place, lags[:, q:].clip(0)] * (lags[:, q:] >= 0))[:, None]
     later = matmul(band[..., :q], runs[:, :-1]) + matmul(band[..., q:], runs[:, 1:])
     runs = xp.concatenate([matmul(start, runs[:, :1]), later], 1)
-    return _picked(runs.reshape(members, count * q, width), kept.cumsum(1) - 1) * kept[..., None]
+    return picked(runs.reshape(members, count * q, width), kept.cumsum(1) - 1) * kept[..., None]
 
 
 def lagged_products(series: Array, kept: Array, q: int) -> tuple[Array, Array]:
@@ -68,29 +63,28 @@ def lagged_products(series: Array, kept: Array, q: int) -> tuple[Array, Array]:
     whole = (starts + q < count) & (count >= 2 * q)
     # The last window is moved back to end with the series.
     places = xp.minimum(starts, count - 2 * q)[:, None] + np.arange(2 * q)[:, None]
-    windows = _picked(series, _picked(_kept_first(kept), places.clip(0, length - 1)))
+    windows = picked(series, picked(_kept_first(kept), places.clip(0, length - 1)))
     windows = (windows * whole[:, None, :, None]).reshape(members, 2 * q, len(starts) * width)
     square = matmul(windows, windows.conj().mT).real
     ends = np.arange(q, 2 * q)[:, None] - np.arange(q + 1)
     return square[:, ends[..., None], ends[:, None]].sum(1), q * whole.sum(1).astype(square.dtype)
 
 
-def _lattice(partial: Callable[..., Array], fixed: Array, size: int) -> Array:
-    """Levinson's recursion. `partial(fixed, m, forward, backward)` is the correlation at lag m."""
-    xp = namespace(fixed)
+def _lattice(partial: Callable[..., Array], like: Array, size: int) -> Array:
+    """Levinson's recursion. `partial(m, forward, backward)` is the correlation at lag m + 1."""
+    xp = namespace(like)
 
-    def raise_order(state: tuple[Array, ...], fixed: Array) -> tuple[Array, ...]:
-        m, taps, backward = state
+    def raise_order(m: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        taps, backward = state
         forward, backward = taps[:, -1], previous(backward)
-        k = partial(fixed, m, forward, backward)[:, None]
+        k = partial(m, forward, backward)[:, None]
         scale = (1 - k**2) ** -0.5
         raised = ((forward - k * backward) * scale)[:, None]
-        taps = xp.where(np.arange(size)[:, None] >= m[:, None, None], raised, taps)
-        return m + 1, taps, (backward - k * forward) * scale
+        taps = xp.where(np.arange(size)[:, None] > m, raised, taps)
+        return taps, (backward - k * forward) * scale
 
-    taps = xp.zeros((len(fixed), size, size), fixed.dtype) + (np.arange(size) == 0)
-    state = xp.ones(len(taps), np.int32), taps, taps[:, 0]
-    return iterate(raise_order, lambda state: state[0] < size, state, fixed)[1]
+    taps = xp.zeros((len(like), size, size), like.dtype) + (np.arange(size) == 0)
+    return fold(raise_order, size - 1, (taps, taps[:, 0]))[0]
 
 
 def burg(products: Array, floor: Array) -> Array:
@@ -100,7 +94,7 @@ def burg(products: Array, floor: Array) -> Array:
     products = products * inverse(products.trace(axis1=1, axis2=2) / size)[:, None, None]
     products = products + floor[:, None, None] * xp.eye(size, dtype=products.dtype)
 
-    def partial(products: Array, _: Array, forward: Array, backward: Array) -> Array:
+    def partial(_: Array, forward: Array, backward: Array) -> Array:
         f, b = (dot(products, vector[:, None]) for vector in (forward, backward))
         return 2 * dot(f, backward) / (dot(f, forward) + dot(b, backward))
 
@@ -109,5 +103,5 @@ def burg(products: Array, floor: Array) -> Array:
 
 def from_partials(partials: Array) -> Array:
     """The inverse of `partial_correlations`."""
-    taps = _lattice(lambda fixed, m, *_: _picked(fixed, m - 1), partials, partials.shape[1] + 1)
+    taps = _lattice(lambda m, *_: partials[:, m], partials, partials.shape[1] + 1)
     return taps * (partials != 0).any(1)[:, None, None]
