@@ -15,7 +15,7 @@ import scipy.linalg
 
 import rmtjax as rj
 from benchmarks.timing import print_header, print_row, race
-from rmtjax._arrays import cores
+from rmtjax._core.devices import cores
 from rmtjax.linalg import tridiagonal_eigvalsh
 
 torch, threadpoolctl = (

@@ -7,24 +7,20 @@ from rmtjax.estimators.factors import factor_analysis as factor_analysis
 from rmtjax.estimators.scaling import mds as mds
 from rmtjax.estimators.shrinkage import shrink_covariance as shrink_covariance
 from rmtjax.estimators.sparse import sparse_pca as sparse_pca
-from rmtjax.inference.fit import estimate_rank as estimate_rank
-from rmtjax.inference.fit import fit_spikes as fit_spikes
-from rmtjax.inference.hypotheses.cca import cca as cca
-from rmtjax.inference.hypotheses.equal_covariance import (
+from rmtjax.hypotheses.cca import cca as cca
+from rmtjax.hypotheses.equal_covariance import (
     equal_covariance_test as equal_covariance_test,
 )
-from rmtjax.inference.hypotheses.james import james_log_ratio as james_log_ratio
-from rmtjax.inference.hypotheses.manova import manova as manova
-from rmtjax.inference.hypotheses.regression import regression_test as regression_test
-from rmtjax.inference.hypotheses.sphericity import sphericity_test as sphericity_test
+from rmtjax.hypotheses.james import james_log_ratio as james_log_ratio
+from rmtjax.hypotheses.manova import manova as manova
+from rmtjax.hypotheses.regression import regression_test as regression_test
+from rmtjax.hypotheses.sphericity import sphericity_test as sphericity_test
+from rmtjax.inference.fit import estimate_rank as estimate_rank
+from rmtjax.inference.fit import fit_spikes as fit_spikes
 from rmtjax.inference.likelihoods import mp_log_likelihood as mp_log_likelihood
 from rmtjax.inference.likelihoods import spiked_log_likelihood as spiked_log_likelihood
 from rmtjax.inference.likelihoods import tw_log_likelihood as tw_log_likelihood
 from rmtjax.inference.noise.report import Noise as Noise
-from rmtjax.inference.planning.roy import cca_power as cca_power
-from rmtjax.inference.planning.roy import manova_power as manova_power
-from rmtjax.inference.planning.spike import power as power
-from rmtjax.inference.planning.spike import sample_size as sample_size
 from rmtjax.inference.result import SpikeFit as SpikeFit
 from rmtjax.inference.result import Status as Status
 from rmtjax.laws.ensembles import Hermite as Hermite
@@ -51,3 +47,7 @@ from rmtjax.linalg import eigvalsh as eigvalsh
 from rmtjax.linalg import matrix_function as matrix_function
 from rmtjax.linalg import spectrum as spectrum
 from rmtjax.linalg import top_eigh as top_eigh
+from rmtjax.planning.roy import cca_power as cca_power
+from rmtjax.planning.roy import manova_power as manova_power
+from rmtjax.planning.spike import power as power
+from rmtjax.planning.spike import sample_size as sample_size

@@ -13,7 +13,7 @@ from sklearn.base import (
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from rmtjax._arrays import Array, ArrayLike
+from rmtjax._core.arrays import Array, ArrayLike
 from rmtjax.estimators.shrinkage import shrink_covariance
 from rmtjax.estimators.sparse import sparse_pca
 from rmtjax.inference.fit import fit_spikes

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import integrate, special
 
 from rmtjax import TracyWidom
-from rmtjax._arrays import boundary
+from rmtjax._core.devices import boundary
 from rmtjax.laws.root_over_trace import correction_terms, rate_variable
 
 TARGET = Path(__file__).parents[1] / "rmtjax" / "laws" / "root_over_trace.json"

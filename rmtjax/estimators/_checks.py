@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, working_dtype
+from rmtjax._core.arrays import Array, ArrayLike
+from rmtjax._core.blocks import as_table
+from rmtjax._core.checks import raise_if_not_finite, raise_if_out_of_range
 from rmtjax.inference import options
-from rmtjax.linalg.blocks import as_table
 from rmtjax.linalg.moments import degrees_of_freedom
 
 
@@ -37,17 +38,10 @@ def checked_sizes(
 
 def raise_for_entries(table: Array) -> None:
     """Name a fault in one table's numbers, if there is one."""
-    limits, table = np.finfo(working_dtype(table)), np.asarray(table)
-    for row, column in np.argwhere(np.isinf(table))[:1]:
-        raise ValueError(
-            f"X[{row}, {column}] is {table[row, column]}: entries must be finite or NaN."
-        )
+    raise_if_not_finite(table, "X", allow_nan=True)
     for column in np.flatnonzero(np.isnan(table).all(0))[:1]:
         raise ValueError(f"Column {column} of X has no values. Drop it.")
-    largest = np.nanmax(abs(table.astype(complex)))
-    if largest > limits.max**0.45 or 0 < largest < limits.tiny**0.4:
-        way = "overflow" if largest > 1 else "underflow"
-        raise ValueError(f"The squares of X {way} {limits.dtype}. Rescale it.")
+    raise_if_out_of_range(table, "X")
 
 
 def raise_for_table(table: Array) -> None:

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
-from rmtjax._arrays import Array, beta_of
-from rmtjax._either import constant, inverse, matmul, may, namespace, resized, squared
+from rmtjax._core.arrays import Array, beta_of
+from rmtjax._core.either import constant, inverse, matmul, may, namespace, resized, squared
 from rmtjax.estimators._principal import Coverage, leading
 from rmtjax.estimators._support import find_support
 from rmtjax.inference.rank import share_pvalues

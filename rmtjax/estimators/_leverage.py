@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, beta_of
-from rmtjax._either import dot, inverse, matmul, may, namespace, squared
-from rmtjax._members import picked
+from rmtjax._core.arrays import Array, beta_of
+from rmtjax._core.either import dot, inverse, matmul, may, namespace, squared
+from rmtjax._core.members import picked
 from rmtjax.estimators._sample import Sample, entry, linear_slope, times, total
 
 # Rows are grouped by length, the longest alone, and each group is this much larger than the last.

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from rmtjax._arrays import Array
-from rmtjax._either import constant, inverse, namespace, squared
-from rmtjax._members import iterate
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import constant, inverse, namespace, squared
+from rmtjax._core.members import iterate
 from rmtjax.estimators._principal import Coverage, principal, shrunk, signal_in
 
 MOST_ROUNDS = 100

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, beta_of
-from rmtjax._either import constant, inverse, namespace, squared
-from rmtjax._members import select, where_needed
+from rmtjax._core.arrays import Array, beta_of
+from rmtjax._core.either import constant, inverse, namespace, squared
+from rmtjax._core.members import select, where_needed
 from rmtjax.estimators._principal import Coverage, Signal
 from rmtjax.inference.fit import fit_spikes
 from rmtjax.inference.noise.checks import normal_score

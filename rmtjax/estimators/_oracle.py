@@ -8,8 +8,8 @@ wanted numbers. Such lines correct a linear shrinkage, by as much as they exceed
 
 from collections.abc import Callable
 
-from rmtjax._arrays import Array
-from rmtjax._either import epsilon, may, namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import epsilon, may, namespace
 from rmtjax.estimators._sample import Sample, entry, least, times, total
 
 # These were chosen on 15 population spectra at shapes from 30 x 8 to 2000 x 200. A change of a

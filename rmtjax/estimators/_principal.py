@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array, beta_of
-from rmtjax._either import constant, epsilon, first, inverse, matmul, namespace, resized
+from rmtjax._core.arrays import Array, beta_of
+from rmtjax._core.either import constant, epsilon, first, inverse, matmul, namespace, resized
 from rmtjax.inference.rank import count_components, sequential_pvalues, tail_sums
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.spikes import inversion

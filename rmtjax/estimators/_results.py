@@ -6,9 +6,9 @@ from typing import Any, TypeVar, dataclass_transform
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_jax, is_traced
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_jax, is_traced
+from rmtjax._core.labels import Labels, is_frame, matched_columns
 from rmtjax.estimators._checks import as_dense, raise_for_table
-from rmtjax.inference.result import Labels, is_frame, matched_columns
 
 Result = TypeVar("Result")
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import matmul, namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import matmul, namespace
 
 
 class Sample(NamedTuple):

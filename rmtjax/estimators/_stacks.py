@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, cores, is_traced, working_dtype
-from rmtjax._cache import compiled
-from rmtjax._either import constant, may
-from rmtjax._members import flattened, select, with_batch
-from rmtjax._stopping import helpers
-from rmtjax.inference.host import MOST_ENTRIES_FOR_THREADS
-from rmtjax.inference.placement import on_host_or_staged
+from rmtjax._core.arrays import Array, is_traced, working_dtype
+from rmtjax._core.cache import compiled
+from rmtjax._core.either import constant, may
+from rmtjax._core.members import flattened, select, take, with_batch
+from rmtjax._core.pieces import Index, by_pieces
+from rmtjax._core.placement import on_host_or_staged
 
 # Small enough for the cache, and large enough to hide Python.
 PIECE_ENTRIES = 2**19
@@ -75,23 +74,13 @@ def _staged(stack: Array, shared: Any, choices: Any, **options: Any) -> Any:
 
 
 def _in_pieces(stack: Array, shared: Any, _: None, **options: Any) -> Any:
-    batch, shape = stack.shape[:-2], stack.shape[-2:]
-    members, entries = stack.reshape(math.prod(batch), *shape), math.prod(shape)
-    step = max(1, PIECE_ENTRIES // entries)
-
-    def solve(piece: Array) -> Any:
+    def solve(index: Index) -> Any:
+        piece = np.asarray(stack[index], working_dtype(stack))
+        batch = piece.shape[:-2]
         with np.errstate(all="ignore"):  # a bad member is NaN, and is reported as such
-            return _solve(np.asarray(piece, working_dtype(piece)), shared, None, **options)
+            if math.prod(batch):
+                return with_batch(_solve(flattened(piece, batch), shared, None, **options), batch)
+            example = _solve(np.ones((1, *piece.shape[-2:]), piece.dtype), shared, None, **options)
+        return with_batch(take(example, slice(0)), batch)
 
-    def fill(start: int) -> None:
-        part = solve(members[start : start + step])
-        for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
-            array[start : start + step] = values
-
-    if 0 < len(members) <= step:
-        return with_batch(solve(members), batch)
-    example = solve(members[:1] if len(members) else np.ones((1, *shape), stack.dtype))
-    whole = jax.tree.map(lambda a: np.empty((len(members), *a.shape[1:]), a.dtype), example)
-    with helpers(cores() if entries <= MOST_ENTRIES_FOR_THREADS else 1) as pool:
-        list(pool.map(fill, range(0, len(members), step)))
-    return with_batch(whole, batch)
+    return by_pieces(solve, stack.shape, entries=PIECE_ENTRIES, threaded=True)

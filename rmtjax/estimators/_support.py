@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from rmtjax._arrays import Array, beta_of
-from rmtjax._either import dot, inverse, matmul, namespace, squared
-from rmtjax._members import iterate
+from rmtjax._core.arrays import Array, beta_of
+from rmtjax._core.either import dot, inverse, matmul, namespace, squared
+from rmtjax._core.members import iterate
 from rmtjax.inference.spikes import unbiased
 
 FALSE_DISCOVERY_RATE = 0.05

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, is_traced, working_dtype
-from rmtjax._either import centered, constant, may, namespace, squared
+from rmtjax._core.arrays import Array, is_traced, working_dtype
+from rmtjax._core.either import centered, constant, may, namespace, squared
 from rmtjax.estimators._missing import filled, full_coverage
 from rmtjax.estimators._principal import Coverage
 from rmtjax.estimators._stacks import Estimator, Outcome, each_member

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, beta_of
-from rmtjax._either import epsilon, first, matmul, namespace, resized, squared
-from rmtjax._members import iterate, select
+from rmtjax._core.arrays import Array, beta_of
+from rmtjax._core.either import epsilon, first, matmul, namespace, resized, squared
+from rmtjax._core.members import iterate, select
 from rmtjax.estimators._principal import leading, principal
 from rmtjax.inference.rank import count_components, most_components, sequential_pvalues
 from rmtjax.inference.spiked_model import diagonal_matrix

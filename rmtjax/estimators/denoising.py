@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rmtjax._arrays import Array, ArrayLike
+from rmtjax._core.arrays import Array, ArrayLike
 from rmtjax.estimators._checks import as_data, checked_sizes
 from rmtjax.estimators._principal import principal, shrunk, signal_in
 from rmtjax.estimators._results import finished

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, beta_of, is_traced
-from rmtjax._either import constant, epsilon, first, matmul, namespace, resized, squared
+from rmtjax._core.arrays import Array, ArrayLike, beta_of, is_traced
+from rmtjax._core.either import constant, epsilon, first, matmul, namespace, resized, squared
 from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
 from rmtjax.estimators._principal import decomposed
 from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
 from rmtjax.estimators._stacks import Outcome
 from rmtjax.estimators._tables import Data, each_table
-from rmtjax.inference.hypotheses import (
+from rmtjax.hypotheses import (
     as_codes,
     basis,
     check_paired,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike
-from rmtjax._either import constant, inverse, matmul, namespace, resized, squared
+from rmtjax._core.arrays import Array, ArrayLike
+from rmtjax._core.either import constant, inverse, matmul, namespace, resized, squared
 from rmtjax.estimators._checks import as_data, checked_sizes
 from rmtjax.estimators._results import Fitted, finished, result_type
 from rmtjax.estimators._stacks import Outcome

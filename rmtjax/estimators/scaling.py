@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_numbers, is_jax, working_dtype
-from rmtjax._either import constant, first, namespace, resized
+from rmtjax._core.arrays import Array, ArrayLike, as_numbers, is_jax, working_dtype
+from rmtjax._core.either import constant, first, namespace, resized
 from rmtjax.estimators._checks import checked_sizes
 from rmtjax.estimators._principal import decomposed
 from rmtjax.estimators._results import finished, is_alone

@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, beta_of
-from rmtjax._either import matmul, namespace
-from rmtjax._members import take
+from rmtjax._core.arrays import Array, ArrayLike, beta_of
+from rmtjax._core.either import matmul, namespace
+from rmtjax._core.members import take
 from rmtjax.estimators._checks import as_data, raise_for_table
 from rmtjax.estimators._leverage import (
     Rows,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
-from rmtjax._either import dot, epsilon, inverse, matmul, namespace, squared
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced
+from rmtjax._core.either import dot, epsilon, inverse, matmul, namespace, squared
 from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
 from rmtjax.estimators._deflation import Tests, deflate
 from rmtjax.estimators._noise import Whitening, no_whitening, whitening

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import first, inverse, matmul, may, namespace, resized
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import first, inverse, matmul, may, namespace, resized
 from rmtjax.inference.eigenvectors import overlaps
 from rmtjax.inference.noise.analysis import Analysis, analyse, normalised
 from rmtjax.inference.noise.eigenvalues import analyse_spectrum

@@ -1,7 +1,7 @@
 """How far sample components are from the true ones, and what follows for new samples."""
 
-from rmtjax._arrays import Array
-from rmtjax._either import first, inverse, matmul, namespace, squared
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import first, inverse, matmul, namespace, squared
 
 
 def bulk_overlaps(excess: Array, gamma: Array) -> Array:

@@ -7,21 +7,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax, is_traced, working_dtype
-from rmtjax._cache import compiled
-from rmtjax._either import constant
-from rmtjax._members import flattened, with_batch
+from rmtjax._core.arrays import Array, ArrayLike, beta_of, is_jax, is_traced, working_dtype
+from rmtjax._core.blocks import as_table
+from rmtjax._core.cache import compiled
+from rmtjax._core.checks import raise_if_not_finite, raise_if_out_of_range
+from rmtjax._core.either import constant
+from rmtjax._core.labels import Labels, is_frame
+from rmtjax._core.members import flattened, with_batch
+from rmtjax._core.placement import on_host_or_staged
 from rmtjax.inference import options
 from rmtjax.inference.assemble import fit_spectra, fit_tables, search_tables
 from rmtjax.inference.host import fit_on_host
 from rmtjax.inference.noise.settled import Settled
 from rmtjax.inference.options import Given, Plan
-from rmtjax.inference.placement import on_host_or_staged
-from rmtjax.inference.result import Labels, SpikeFit, Status, is_frame
+from rmtjax.inference.result import SpikeFit, Status
 from rmtjax.linalg import Spectrum
-from rmtjax.linalg.blocks import as_table, blocks
 from rmtjax.linalg.moments import degrees_of_freedom
 
 
@@ -173,16 +174,8 @@ def _raise_if_failed(fit: SpikeFit, data: Array | Spectrum, plan: Plan) -> None:
         options.check_rank(plan.rank or 0, int((values > 0).sum()))
     if isinstance(data, Spectrum):
         raise ValueError("The eigenvalues must be finite, and not all zero.")
-    start, largest = 0, 0.0
-    for block in blocks(data if sparse.issparse(data) else np.asanyarray(data), -2):
-        for row, column in np.argwhere(np.isinf(block))[:1]:
-            raise ValueError(
-                f"data[{start + row}, {column}] is {block[row, column]}: entries must be finite, "
-                "or NaN if missing."
-            )
-        start, largest = start + len(block), np.fmax.reduce(abs(block), None, initial=largest)
-    if largest and abs(np.log(largest)) > 0.45 * np.log(np.finfo(values.dtype).max):
-        raise ValueError("The squares of the data overflow or underflow their dtype. Rescale them.")
+    raise_if_not_finite(data, "data", allow_nan=True)
+    raise_if_out_of_range(data, "data")
     raise ValueError(
         "There is nothing to fit: every column is constant or empty, or fewer than two rows "
         "have values and weight."

@@ -7,18 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, cores
-from rmtjax._members import flattened, with_batch
-from rmtjax._stopping import helpers
+from rmtjax._core.arrays import Array
+from rmtjax._core.blocks import blocks
+from rmtjax._core.devices import cores
+from rmtjax._core.members import flattened, with_batch
+from rmtjax._core.pieces import MOST_ENTRIES_FOR_THREADS, MOST_THREADS, STACK_ENTRIES, pieces
+from rmtjax._core.stopping import helpers
 from rmtjax.inference.assemble import fit_spectra, fit_tables
 from rmtjax.inference.noise.tables import host_table
 from rmtjax.inference.options import Given, Plan
 from rmtjax.inference.result import SpikeFit
 from rmtjax.linalg import Spectrum
-from rmtjax.linalg.blocks import STACK_ENTRIES, blocks, pieces
-
-# BLAS has threads of its own for larger tables, and more threads than this wait for the GIL.
-MOST_ENTRIES_FOR_THREADS, MOST_THREADS = 2**15, 8
 
 
 def fit_on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
@@ -41,7 +40,8 @@ def _fit_piece(piece: Array, given: Given, plan: Plan) -> SpikeFit:
 
 def _fit_stack(data: Array, given: Given, plan: Plan) -> SpikeFit:
     """Whitening a few small tables takes as long as many, so those of all pieces go together."""
-    (first_index, piece), *others = pieces(data) if data.size else [((), data)]
+    first_index, *others = pieces(data.shape)
+    piece = data[first_index]
     entries = math.prod(data.shape[-2:])
     small = entries <= MOST_ENTRIES_FOR_THREADS
     postponing = small and plan.noise.auto and bool(others)
@@ -57,7 +57,7 @@ def _fit_stack(data: Array, given: Given, plan: Plan) -> SpikeFit:
         with helpers(min(cores(), MOST_THREADS) if small else 1) as pool:
             list(pool.map(lambda i: _store(whole, i, _fit_piece(data[i], given, plan)), indices))
 
-    fill([index for index, _ in others], quick)
+    fill(others, quick)
     if postponing:
         places = np.argwhere(whole.noise.whitened if quick.noise.white_only else postponed)
         step = STACK_ENTRIES // entries

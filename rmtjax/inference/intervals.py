@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import epsilon, first, namespace, resized
-from rmtjax._members import by_rank, iterate, take
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import epsilon, first, namespace, resized
+from rmtjax._core.members import by_rank, iterate, take
 from rmtjax.inference.ordered import LEAST_GAP, Problem, descend, objective
 from rmtjax.inference.spiked_model import Evidence, geometry, loss
 

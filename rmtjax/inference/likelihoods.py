@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import gammaln
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, boundary, is_traced
-from rmtjax._cache import compiled
-from rmtjax._either import epsilon, first
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary
+from rmtjax._core.either import epsilon, first
 from rmtjax.inference.sphere import log_sphere_integral, stirling_remainder
 from rmtjax.inference.spiked_model import Evidence, divergence, geometry, pair_integral
 from rmtjax.laws.largest_wishart_root import edge_and_scale

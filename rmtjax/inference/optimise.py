@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, epsilon, matmul, namespace
-from rmtjax._members import iterate, select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, epsilon, matmul, namespace
+from rmtjax._core.members import iterate, select
 from rmtjax.linalg import eigh
 
 # Each member's value, gradient and Hessian, from its parameters and its fixed data.

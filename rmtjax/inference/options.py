@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_numbers, is_traced
+from rmtjax._core.arrays import Array, ArrayLike, as_numbers, is_traced
 from rmtjax.inference.noise.state import Options
 from rmtjax.linalg import eigvalsh
 

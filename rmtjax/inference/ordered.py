@@ -7,8 +7,8 @@ from it to the noise: the noise is far better known than a spike, and must not m
 
 from typing import Any, NamedTuple
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, matmul, namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, matmul, namespace
 from rmtjax.inference.optimise import Point, minimise
 from rmtjax.inference.spiked_model import Geometry, diagonal_matrix, loss, prepend
 

@@ -1,14 +1,14 @@
 """New rows' coordinates along fitted components."""
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import constant, dot, epsilon, inverse, matmul, may, namespace
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.blocks import BLOCK_ENTRIES
+from rmtjax._core.either import constant, dot, epsilon, inverse, matmul, may, namespace
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.filters import Filter, filtered
 from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.noise.serial import steps_back
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, totals
 from rmtjax.inference.spiked_model import diagonal_matrix
-from rmtjax.linalg.blocks import BLOCK_ENTRIES
 
 
 def _decorrelated(rows: Array, noise: Noise) -> Array:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import inverse, namespace, resized
-from rmtjax._members import where_needed
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import inverse, namespace, resized
+from rmtjax._core.members import where_needed
 from rmtjax.laws.largest_wishart_root import edge_and_scale
 from rmtjax.laws.root_over_trace import RootOverTrace
 from rmtjax.laws.tracy_widom import TracyWidom

@@ -4,25 +4,27 @@ import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeGuard
+from typing import Any
 
 import jax
 import numpy as np
 from scipy.special import ndtri
 
-from rmtjax._arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
-from rmtjax._cache import compiled
-from rmtjax._either import first, matmul, namespace, resized
-from rmtjax._members import flattened, with_batch
+from rmtjax._core.arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
+from rmtjax._core.blocks import BLOCK_ENTRIES, as_table, blocks
+from rmtjax._core.cache import compiled
+from rmtjax._core.checks import raise_if_not_finite
+from rmtjax._core.either import first, matmul, namespace, resized
+from rmtjax._core.labels import Labels, framed_scores, is_frame, matched_columns
+from rmtjax._core.members import flattened, with_batch
+from rmtjax._core.placement import on_host_or_staged
 from rmtjax.inference import eigenvectors
 from rmtjax.inference.intervals import Estimate, profile_intervals
 from rmtjax.inference.noise.report import Noise
-from rmtjax.inference.placement import on_host_or_staged
 from rmtjax.inference.projection import least_squares
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.summary import Summary, summarise
 from rmtjax.linalg import Spectrum, matrix_function
-from rmtjax.linalg.blocks import BLOCK_ENTRIES, as_table, blocks
 
 
 class Status(enum.IntEnum):
@@ -33,14 +35,6 @@ class Status(enum.IntEnum):
     NOT_CONVERGED = 2
     BAD_INPUT = 3
     RANDOM_WALK = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """A data frame's index and columns. They are compared by identity, as a pytree's constants."""
-
-    rows: Any
-    columns: Any
 
 
 @jax.tree_util.register_dataclass
@@ -86,7 +80,7 @@ class SpikeFit:
         If the data were a pandas frame, so is this, with the same index.
         """
         self._need_data("scores")
-        return _framed(self.scores_by_component.mT, self.labels and self.labels.rows)
+        return framed_scores(self.scores_by_component.mT, self.labels and self.labels.rows)
 
     @property
     def loading_errors(self) -> Array:
@@ -119,14 +113,16 @@ class SpikeFit:
                 f"X_new has shape {table.shape}, and the fit needs rows of {p} columns"
                 + (f", or a stack {np.shape(self.rank)} of such." if np.ndim(self.rank) else ".")
             )
+        if table.ndim == 2 and not is_traced(table):
+            raise_if_not_finite(table, "X_new", allow_nan=True)
         if (
             is_jax(table)
             or (isinstance(table, np.ndarray) and table.size <= BLOCK_ENTRIES)
             or not table.shape[-2]
         ):
-            return _framed(self._transform_block(table), index)
+            return framed_scores(self._transform_block(table), index)
         parts = [self._transform_block(block) for block in blocks(table, -2)]
-        return _framed(namespace(parts[0]).concatenate(parts, -2), index)
+        return framed_scores(namespace(parts[0]).concatenate(parts, -2), index)
 
     def summary(
         self, columns: Sequence[Any] | None = None, rows: Sequence[Any] | None = None
@@ -160,8 +156,6 @@ class SpikeFit:
             raise ValueError(f"A fit to a spectrum has no {what}. Fit the data themselves.")
 
     def _transform_block(self, block: Array) -> Array:
-        if not is_traced(block) and block.ndim == 2 and np.isinf(block).any():
-            raise ValueError("X_new holds an infinity. Entries must be finite, or NaN if missing.")
         xp, batch = namespace(block), np.shape(self.rank)
         block = xp.broadcast_to(block, batch + block.shape[-2:])
         return self._for_each_member(_transform, xp.asarray(block, working_dtype(block, self.mean)))
@@ -169,26 +163,6 @@ class SpikeFit:
     def _for_each_member(self, function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:
         fit = replace(self, labels=None, scores_by_component=None)
         return on_host_or_staged(_flat, _staged_flat, fit, *arrays, function=function, **options)
-
-
-def is_frame(data: object) -> TypeGuard[Any]:
-    return type(data).__module__.startswith("pandas") and hasattr(data, "columns")
-
-
-def _framed(scores: Array, index: Any) -> Array:
-    if index is None or is_jax(scores) or scores.ndim > 2:
-        return scores
-    import pandas  # the user has it: the index is theirs
-
-    return pandas.DataFrame(scores, index, [f"PC{j + 1}" for j in range(scores.shape[1])])
-
-
-def matched_columns(frame: Any, columns: Any) -> Any:
-    if frame.columns.equals(columns):
-        return frame
-    if len(absent := columns.difference(frame.columns)):
-        raise ValueError(f"X_new lacks the fitted column(s) {', '.join(map(repr, absent[:10]))}.")
-    return frame[columns]
 
 
 def _flat(*arguments: Any, function: Callable[..., Any], **options: Any) -> Any:

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, fold, namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, fold, namespace
 from rmtjax.laws._special import stirling_series
 
 SADDLE_STEPS = 4

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, epsilon, first, inverse, matmul, namespace, resized
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, epsilon, first, inverse, matmul, namespace, resized
 from rmtjax.inference.sphere import saddle_expansion
 
 KEPT_BELOW_SPIKES, RUN_GROWTH = 10, 1.4

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rmtjax._arrays import Array, host_arithmetic, is_jax, to_numpy
-from rmtjax._cache import compiled
-from rmtjax._either import first, namespace, resized
-from rmtjax._members import by_rank
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import host_arithmetic, to_numpy
+from rmtjax._core.either import first, namespace, resized
+from rmtjax._core.members import by_rank
 from rmtjax.inference.ordered import Problem, descend, objective, unpack
 from rmtjax.inference.spiked_model import Evidence, diagonal_matrix, geometry
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rmtjax._either import inverse
+from rmtjax._core.either import inverse
 from rmtjax.inference.noise.autoregression import order
 from rmtjax.inference.noise.report import Use
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 from scipy import sparse
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 from rmtjax.io.table import ReadOptions, listed
 
 NUMERIC_KINDS = "biufc"

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array
-from rmtjax.linalg.blocks import blocks, pieces
+from rmtjax._core.arrays import Array
+from rmtjax._core.blocks import blocks
+from rmtjax._core.pieces import pieces
 
 USUAL_CODES = (
     *(-9, -99, -999, -9999, -99999, -999999, -99.9, -99.99, -999.9, -999.99, -9999.9),

@@ -19,7 +19,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 from scipy import sparse
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 from rmtjax.io.arrays import check_npy, npy_header, pick, read_npz, view_npy
 from rmtjax.io.cells import Cells
 from rmtjax.io.choice import choose

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import working_dtype
+from rmtjax._core.arrays import working_dtype
 from rmtjax.io.codes import named_codes, refuse_unnamed_code
 from rmtjax.io.table import BYTES_PER_CELL, ReadOptions, Table
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 
 # The parser's copy, the array, and what a fit makes of it: four float64 values.
 BYTES_PER_CELL = 32

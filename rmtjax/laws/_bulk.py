@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import polynomial
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import polynomial
 from rmtjax.laws._law import Law
 
 # (angle - sin angle) / angle^3 in powers of angle^2, to rounding up to pi.

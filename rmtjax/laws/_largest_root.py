@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, is_jax
-from rmtjax._either import namespace
+from rmtjax._core.arrays import Array, ArrayLike, is_jax
+from rmtjax._core.either import namespace
 from rmtjax.laws import _uncompiled
 from rmtjax.laws._law import Law, LogitLaw, log_sigmoid
 from rmtjax.laws._left_tail import left_logit

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, boundary, host_arithmetic, is_jax
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array, ArrayLike, is_jax
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary, host_arithmetic
 from rmtjax.laws._parameters import Parameterised, draws_shape
 from rmtjax.laws._quadrature import gauss_legendre
 from rmtjax.laws._quantile import inverse_logit

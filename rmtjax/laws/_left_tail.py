@@ -12,8 +12,8 @@ with alternating signs. That solution is the minimal one, and is found backwards
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import constant, fold, matmul, namespace, put
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import constant, fold, matmul, namespace, put
 from rmtjax.laws._quadrature import gauss_legendre
 from rmtjax.laws._weights import Weight, exponent_of, power_of_two
 

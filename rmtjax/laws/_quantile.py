@@ -1,20 +1,27 @@
 """Quantiles by safeguarded Newton steps on the logit of the cdf, with implicit derivatives."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 
-from rmtjax._arrays import Array
-
-if TYPE_CHECKING:
-    from rmtjax.laws._law import Law
+from rmtjax._core.arrays import Array
 
 MOST_STEPS = 100
 
 
+class Invertible(Protocol):
+    """What the search needs of a law."""
+
+    def _support(self) -> tuple[Array, Array]: ...
+    def _typical(self) -> Array: ...
+    def _logit(self, x: Array) -> Array: ...
+    def _logit_and_slope(self, x: Array) -> tuple[Array, Array]: ...
+    def _logit_and_rough_slope(self, x: Array) -> tuple[Array, Array]: ...
+
+
 @jax.custom_jvp
-def inverse_logit(law: "Law", target: Array) -> Array:
+def inverse_logit(law: Invertible, target: Array) -> Array:
     """The x inside the support where `law._logit` equals `target`. NaN costs no steps."""
     low, high = law._support()
     precision = jnp.finfo(target.dtype).eps

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import constant, fold, matmul, namespace
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import constant, fold, matmul, namespace
 from rmtjax.laws._quadrature import gauss_legendre, integrals_to_the_end
 from rmtjax.laws._weights import HermiteWeight, Weight, exponent_of, power_of_two
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 
 MOST_STEPS = 100
 

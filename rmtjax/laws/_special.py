@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from rmtjax._arrays import Array
-from rmtjax._either import namespace, polynomial
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import namespace, polynomial
 
 HALVES = np.arange(0, 16, 0.5)
 SMALL_STIRLING_ERRORS = special.gammaln(HALVES + 1) - special.xlogy(HALVES, HALVES) + HALVES

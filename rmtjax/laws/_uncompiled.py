@@ -6,15 +6,12 @@ milliseconds without it. So a process turns to the program only once it has spen
 
 import functools
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from rmtjax.laws._left_tail import RUN_UP
-
-if TYPE_CHECKING:
-    from rmtjax.laws._largest_root import Root
 
 STEPS_BEFORE_COMPILING = 20_000  # of the recurrences, for each program
 VALUES_A_QUANTILE = 12
@@ -31,7 +28,7 @@ METHODS = {
 _steps_asked: Counter[tuple[object, ...]] = Counter()
 
 
-def is_quicker(law: "Root", x: np.ndarray, method: str) -> bool:
+def is_quicker(law: Any, x: np.ndarray, method: str) -> bool:
     """Counts the work that is asked for, and says whether it is still too little to compile."""
     if method not in METHODS:
         return False
@@ -42,7 +39,7 @@ def is_quicker(law: "Root", x: np.ndarray, method: str) -> bool:
 
 
 @np.errstate(all="ignore")  # in branches that are not taken
-def evaluate(law: "Root", x: np.ndarray, method: str) -> np.ndarray:
+def evaluate(law: Any, x: np.ndarray, method: str) -> np.ndarray:
     (leaves, static), (finish, sign) = law._flatten(), METHODS[method]
     rows = np.broadcast(x, *leaves)
     members = ((law._unflatten(static, sizes), value) for value, *sizes in rows)
@@ -51,12 +48,12 @@ def evaluate(law: "Root", x: np.ndarray, method: str) -> np.ndarray:
     return np.array([_quantile(member, sign * special.logit(q)) for member, q in members])
 
 
-def _logit(law: "Root", x: np.float64) -> np.float64:
+def _logit(law: Any, x: np.float64) -> np.float64:
     low, high = law._support()
     return law._logit(x) if low < x < high else (x - law._typical()) * np.inf
 
 
-def _quantile(law: "Root", target: np.float64) -> float:
+def _quantile(law: Any, target: np.float64) -> float:
     """Searched for in log(x / typical)."""
     from scipy.optimize import brentq
 

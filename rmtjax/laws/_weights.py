@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import constant, namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import constant, namespace
 from rmtjax.laws._special import log_half_ratio, poisson_exponent, stirling_error
 
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 
-from rmtjax._arrays import Array, ArrayLike
+from rmtjax._core.arrays import Array, ArrayLike
 from rmtjax.laws._law import LogitLaw
 from rmtjax.laws._special import normal_logit, poisson_exponent
 

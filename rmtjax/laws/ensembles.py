@@ -9,8 +9,9 @@ import numpy as np
 from jax.scipy.special import xlog1py, xlogy
 
 from rmtjax import simulate
-from rmtjax._arrays import Array, ArrayLike, as_floats, boundary
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array, ArrayLike, as_floats
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary
 from rmtjax.laws._parameters import Parameterised, draws_shape, one_of
 from rmtjax.laws._right_tail import kernel_sums
 from rmtjax.laws._weights import HermiteWeight, JacobiWeight, LaguerreWeight, Weight

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, boundary, is_jax
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array, ArrayLike, is_jax
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary
 from rmtjax.laws._bulk import Bulk
 from rmtjax.laws._parameters import positive
 from rmtjax.laws._silverstein import Equation, bisect

@@ -18,8 +18,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, boundary
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array, ArrayLike, as_floats
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary
 from rmtjax.linalg.hermitian import failed_alone
 
 MOST_TERMS, MOST_WORK = 1e7, 2e9

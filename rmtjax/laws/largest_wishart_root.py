@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import namespace
 from rmtjax.laws._largest_root import LARGEST_EXACT_SIZE, METHODS, Root, SizedRoot
 from rmtjax.laws._parameters import one_of
 from rmtjax.laws._weights import LaguerreWeight

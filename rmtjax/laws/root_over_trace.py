@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike
+from rmtjax._core.arrays import Array, ArrayLike
 from rmtjax.laws._law import Law
 from rmtjax.laws._parameters import one_of, positive
 from rmtjax.laws._quadrature import gauss_legendre

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy import stats
 
-from rmtjax._arrays import Array, ArrayLike
+from rmtjax._core.arrays import Array, ArrayLike
 from rmtjax.laws._law import Law
 from rmtjax.laws._parameters import one_of, positive
 from rmtjax.laws._special import normal_logit

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats
-from rmtjax._either import namespace
+from rmtjax._core.arrays import Array, ArrayLike, as_floats
+from rmtjax._core.either import namespace
 from rmtjax.laws._law import Law
 from rmtjax.laws._parameters import one_of
 from rmtjax.laws._quadrature import gauss_legendre

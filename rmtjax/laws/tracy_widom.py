@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 from rmtjax.laws._law import Law, sigmoid
 from rmtjax.laws._parameters import one_of
 

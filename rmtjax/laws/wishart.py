@@ -9,8 +9,9 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jax.scipy.special import gammaln
 
-from rmtjax._arrays import Array, ArrayLike, as_numbers, boundary, is_jax, is_traced, matmul
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array, ArrayLike, as_numbers, is_jax, is_traced, matmul
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary
 from rmtjax.laws._parameters import Parameterised, draws_shape, one_of, positive
 from rmtjax.linalg.hermitian import (
     adjoint,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 from rmtjax.linalg import cpu, dispatch
 
 

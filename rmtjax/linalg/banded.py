@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rmtjax._arrays import Array, matmul
+from rmtjax._core.arrays import Array, matmul
 from rmtjax.linalg import cpu
 from rmtjax.linalg.derivatives import eigenvalues, fused
 from rmtjax.linalg.hermitian import real_dtype

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rmtjax._arrays import Array, matmul
+from rmtjax._core.arrays import Array, matmul
 from rmtjax.linalg import dispatch
 from rmtjax.linalg.hermitian import adjoint, hermitian_part, unit_scale
 from rmtjax.linalg.moments import staged_moments

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rmtjax._arrays import Array, matmul
+from rmtjax._core.arrays import Array, matmul
 from rmtjax.linalg import cpu, portable
 from rmtjax.linalg.hermitian import adjoint, real_dtype
 from rmtjax.linalg.moments import staged_moments

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, host_arithmetic, is_jax, to_numpy, working_dtype
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array, ArrayLike, is_jax, working_dtype
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import host_arithmetic, to_numpy
+from rmtjax._core.pieces import map_pieces
 from rmtjax.linalg import cpu
-from rmtjax.linalg.blocks import map_pieces
 from rmtjax.linalg.derivatives import eigenpairs, eigenvalues
 from rmtjax.linalg.generalized import generalized_eigh
 from rmtjax.linalg.hermitian import as_square, failed_alone, raise_if_unsound

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, host_arithmetic, is_jax, is_traced, matmul
-from rmtjax._either import constant, namespace
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_jax, is_traced, matmul
+from rmtjax._core.devices import host_arithmetic
+from rmtjax._core.either import constant, namespace
 from rmtjax.linalg.derivatives import (
     eigenpairs,
     gaps,

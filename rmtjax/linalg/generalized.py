@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import lax
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 from rmtjax.linalg import cpu
 from rmtjax.linalg.derivatives import eigenpairs, eigenvalues, fused
 from rmtjax.linalg.dispatch import eigh_results

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_numbers, is_traced
+from rmtjax._core.arrays import Array, ArrayLike, as_numbers, is_traced
+from rmtjax._core.checks import raise_if_not_finite
 
 # More asymmetry than this share of the largest entry is a mistake, not rounding.
 ASYMMETRY_LIMIT = 0.01
@@ -61,11 +62,7 @@ def failed_alone(result: Array, member_ndim: int) -> bool:
 
 def raise_if_unsound(matrix: Array, name: str) -> None:
     matrix = np.asarray(matrix)
-    if not np.isfinite(matrix).all():
-        row, column = np.argwhere(~np.isfinite(matrix))[0]
-        raise ValueError(
-            f"{name}[{row}, {column}] is {matrix[row, column]}: every entry must be finite."
-        )
+    raise_if_not_finite(matrix, name)
     skew = abs(matrix / 2 - adjoint(matrix) / 2)
     if skew.max() > ASYMMETRY_LIMIT / 4 * abs(matrix).max():
         row, column = np.unravel_index(skew.argmax(), skew.shape)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import choose
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import choose
 from rmtjax.linalg.backends import Backend, backend_of
 from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT, adjoint, hermitian_part
 

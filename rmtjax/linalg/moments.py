@@ -5,11 +5,13 @@ import functools
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, is_jax, matmul, working_dtype
-from rmtjax._cache import compiled
-from rmtjax._either import centered, namespace
+from rmtjax._core.arrays import Array, ArrayLike, is_jax, matmul, working_dtype
+from rmtjax._core.blocks import as_table, blocks
+from rmtjax._core.cache import compiled
+from rmtjax._core.checks import raise_if_not_finite
+from rmtjax._core.either import centered, namespace
+from rmtjax._core.pieces import by_pieces, fits_a_kernel, map_pieces
 from rmtjax.linalg import cpu
-from rmtjax.linalg.blocks import as_table, blocks, fits_a_kernel, map_pieces, pieces
 from rmtjax.linalg.hermitian import adjoint, failed_alone, hermitian_part
 
 
@@ -32,9 +34,8 @@ def covariance(X: ArrayLike, center: bool = True) -> Array:
         kernel = functools.partial(cpu.host_covariance, center=bool(center))
         (result,) = map_pieces(kernel, [table], readable_dtype(table))
     else:
-        result = np.empty(table.shape[:-2] + table.shape[-1:] * 2, working_dtype(table))
-        for index, piece in pieces(table):
-            result[index] = host_moments(piece, center=center, of_rows=False)
+        moments = functools.partial(host_moments, center=center, of_rows=False)
+        result = by_pieces(lambda index: moments(table[index] if index else table), table.shape)
     if failed_alone(result, 2):
         raise_for_values(table)
     return result
@@ -63,14 +64,7 @@ def readable_dtype(table: Array) -> np.dtype:
 
 def raise_for_values(table: Array) -> None:
     """Say why one table's covariance is not finite."""
-    start = 0
-    for block in blocks(np.asarray(table) if is_jax(table) else table, -2):
-        for row, column in np.argwhere(~np.isfinite(block))[:1]:
-            raise ValueError(
-                f"X[{start + row}, {column}] is {block[row, column]}: every entry must be finite. "
-                "fit_spikes takes NaN as a missing value."
-            )
-        start += len(block)
+    raise_if_not_finite(table, "X", remedy="fit_spikes takes NaN as a missing value.")
     raise ValueError("The squares of X overflow its dtype. Rescale it.")
 
 
@@ -99,11 +93,10 @@ def host_moments(table: Array, *, center: bool, of_rows: bool) -> np.ndarray:
     seen, mean, origin = 0, 0, None
     with np.errstate(invalid="ignore", over="ignore"):
         for block in blocks(table, -1 if of_rows else -2):
-            if center:
-                origin = block[..., :1, :].copy() if of_rows or origin is None else origin
+            if center and not of_rows:  # or the merged means would round as large ones do
+                origin = block[..., :1, :].copy() if origin is None else origin
                 block -= origin
-                block_mean = block.mean(-2, keepdims=True)
-                block -= block_mean
+            block, block_mean = centered(block, center)
             if center and not of_rows:
                 rows, step = block.shape[-2], block_mean - mean
                 # The centred rows sum to zero, so this adds the spread between the means.

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 from rmtjax.linalg.hermitian import hermitian_part, is_sound, largest_entry, unit_scale
 
 # Vendor solvers take workspace for the whole batch, a small matrix costing as much as 32 x 32.

@@ -12,8 +12,8 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from rmtjax._arrays import Array
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array
+from rmtjax._core.cache import compiled
 
 # The shape and dtype of one member of a stack.
 Member = tuple[tuple[int, ...], np.dtype]

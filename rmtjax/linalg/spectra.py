@@ -8,11 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, beta_of, is_jax, is_traced, working_dtype
-from rmtjax._cache import compiled
-from rmtjax._either import namespace
+from rmtjax._core.arrays import (
+    Array,
+    ArrayLike,
+    as_floats,
+    beta_of,
+    is_jax,
+    is_traced,
+    working_dtype,
+)
+from rmtjax._core.blocks import as_table
+from rmtjax._core.cache import compiled
+from rmtjax._core.either import namespace
+from rmtjax._core.pieces import Index, by_pieces, map_pieces
 from rmtjax.linalg import cpu
-from rmtjax.linalg.blocks import as_table, map_pieces, pieces
 from rmtjax.linalg.derivatives import gram_eigenvalues
 from rmtjax.linalg.eigen import eigvalsh
 from rmtjax.linalg.hermitian import as_square, failed_alone
@@ -118,10 +127,12 @@ def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
         kernel = functools.partial(cpu.host_gram_eigvalsh, **options)
         values = _top(map_pieces(kernel, [table], readable_dtype(table))[0], min(dof, p))
     else:
-        values = np.empty((*table.shape[:-2], min(dof, p)))
-        for index, piece in pieces(table):
-            moments = host_moments(piece, **options)[None]
-            values[index] = _top(eigvalsh(moments)[0], min(dof, p))
+
+        def solve(index: Index) -> Array:
+            moments = host_moments(table[index] if index else table, **options)
+            return _top(eigvalsh(moments[None])[0], min(dof, p))
+
+        values = by_pieces(solve, table.shape)
     if failed_alone(values, 1):
         raise_for_values(table)
     return Spectrum.tree_unflatten(beta_of(table), (values, *_per_member(values, dof, p)))

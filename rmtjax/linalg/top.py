@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rmtjax._arrays import Array, ArrayLike, host_arithmetic, host_device, is_jax, matmul, to_numpy
-from rmtjax._cache import compiled
-from rmtjax._either import namespace
+from rmtjax._core.arrays import Array, ArrayLike, is_jax, matmul
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import host_arithmetic, host_device, to_numpy
+from rmtjax._core.either import namespace
 from rmtjax.linalg import lanczos
 from rmtjax.linalg.derivatives import eigenpairs, rounding_error
 from rmtjax.linalg.eigen import Eigenpairs, eigh, solver_dtype

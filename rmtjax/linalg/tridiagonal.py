@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, boundary
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array, ArrayLike, as_floats
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary
 from rmtjax.linalg import dispatch
 from rmtjax.linalg.derivatives import spectral_norm
 from rmtjax.linalg.hermitian import unit_scale

@@ -8,7 +8,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from scipy.special import erf
 
-from rmtjax._arrays import is_traced
+from rmtjax._core.arrays import is_traced
 from rmtjax.inference.rank import tail_sums
 from rmtjax.inference.result import SpikeFit
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur

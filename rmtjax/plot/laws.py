@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from rmtjax._arrays import ArrayLike, as_floats
-from rmtjax.inference.planning.spike import power
+from rmtjax._core.arrays import ArrayLike, as_floats
 from rmtjax.laws.largest_wishart_root import LargestWishartRoot
 from rmtjax.laws.tracy_widom import TracyWidom
+from rmtjax.planning.spike import power
 from rmtjax.plot.canvas import GUIDE, LAW, NOISE, SIGNAL, axes, fit_the_spikes
 
 POINTS = 400

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import ticker, tri
 from matplotlib.axes import Axes
 
-from rmtjax._arrays import ArrayLike
+from rmtjax._core.arrays import ArrayLike
 from rmtjax.plot.canvas import GUIDE, axes
 from rmtjax.plot.laws import finite
 

@@ -14,7 +14,7 @@ from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from rmtjax._arrays import host_device
+from rmtjax._core.devices import host_device
 from rmtjax.service import draws, fits, matrices
 from rmtjax.service.exchange import endpoint
 from rmtjax.service.gate import Gate, Metrics

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from rmtjax._stopping import until
+from rmtjax._core.stopping import until
 from rmtjax.service.gate import Metrics
 from rmtjax.service.settings import Refusal, Settings
 

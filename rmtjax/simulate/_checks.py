@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, is_jax, is_traced
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, as_numbers, is_jax, is_traced
 
 
 def as_key(key: Any) -> Array:

@@ -16,9 +16,10 @@ import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh
 
-from rmtjax._arrays import Array, cores, host_arithmetic, host_device, is_jax, is_traced
-from rmtjax._cache import compiled
-from rmtjax._either import namespace
+from rmtjax._core.arrays import Array, is_jax, is_traced
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import cores, host_arithmetic, host_device
+from rmtjax._core.either import namespace
 from rmtjax.simulate._checks import as_key, whole_number
 from rmtjax.simulate._random import Source, key_words
 

@@ -14,8 +14,8 @@ import numpy as np
 from jax import lax
 from numpy.polynomial import Chebyshev, Polynomial
 
-from rmtjax._arrays import Array
-from rmtjax._either import polynomial
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import polynomial
 
 ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 # Degrees that put a normal within 2e-6 and 1e-13 of its quantile, by the size of a float.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, einsum
-from rmtjax._either import namespace, polynomial
+from rmtjax._core.arrays import Array, einsum
+from rmtjax._core.either import namespace, polynomial
 from rmtjax.simulate._random import Source, log
 
 # The series needs this many degrees of freedom. Fewer are reached by taking pairs away.

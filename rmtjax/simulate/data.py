@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced, matmul
-from rmtjax._either import namespace
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced, matmul
+from rmtjax._core.either import namespace
 from rmtjax.simulate._checks import as_spikes, draws_dtype, positive_number, screened, whole_number
 from rmtjax.simulate._draws import Sampler, for_each_member, run, stack_first
 from rmtjax.simulate._random import Source

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced, matmul
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced, matmul
 from rmtjax.simulate._checks import draws_dtype, whole_number
 from rmtjax.simulate._draws import Sampler, run
 from rmtjax.simulate._random import Source

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 from rmtjax.linalg import tridiagonal_eigvalsh
 from rmtjax.simulate._checks import draws_dtype, how_many, positive_number, whole_number
 from rmtjax.simulate._draws import Sampler, run

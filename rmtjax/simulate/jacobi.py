@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 from rmtjax.linalg.banded import bidiagonal_eigenvalues
 from rmtjax.simulate._checks import (
     draws_dtype,

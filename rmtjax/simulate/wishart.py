@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike
+from rmtjax._core.arrays import Array, ArrayLike
 from rmtjax.linalg.banded import band_eigenvalues, bidiagonal_eigenvalues
 from rmtjax.simulate._checks import (
     as_spikes,

@@ -15,10 +15,10 @@ from benchmarks.noises import (
     missing,
     signal,
 )
+from rmtjax._core import blocks, pieces
 from rmtjax.inference import host
 from rmtjax.inference.noise import tables
 from rmtjax.inference.noise.report import Use
-from rmtjax.linalg import blocks
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -197,7 +197,7 @@ def test_a_stack_in_pieces_gives_each_members_own_answer(rng, white, monkeypatch
     ]
     X = [draw(kind, rng, 1, 60, 30, (5, 3)) for kind in kinds[::2]]
     X = rng.permutation(np.concatenate([*X, draw("white", rng, white, 60, 30, (4,))]))
-    for module in blocks, host:
+    for module in pieces, host:
         monkeypatch.setattr(module, "STACK_ENTRIES", 7 * 60 * 30)
     X = X[: len(X) // 2 * 2].reshape(2, -1, 60, 30)
     fits = rj.fit_spikes(X, method="inversion")

@@ -8,8 +8,8 @@ from scipy import signal as scipy_signal
 import rmtjax as rj
 from benchmarks import structures
 from benchmarks.noises import LONGER_MEMORY, autoregressive, draw, gaussian, signal, stationary
+from rmtjax._core import blocks
 from rmtjax.inference.noise import autoregression, tables
-from rmtjax.linalg import blocks
 
 
 def test_the_noise_model_is_recovered_and_reported(rng):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import rmtjax as rj
-from rmtjax.linalg import blocks
+from rmtjax._core import blocks
 
 both_kinds = pytest.mark.parametrize("xp", [np, jnp], ids=["numpy", "jax"])
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rmtjax as rj
-from rmtjax._stopping import Stopped, helpers
+from rmtjax._core.stopping import Stopped, helpers
 from rmtjax.service.gate import Metrics
 from rmtjax.service.scheduler import Scheduler, lane_for
 from rmtjax.service.settings import Refusal, Settings

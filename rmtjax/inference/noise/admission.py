@@ -6,9 +6,9 @@ had made: once one is out of the residual, nothing there shows what was wrong.
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import epsilon, first, inverse, may, namespace
-from rmtjax._members import select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import epsilon, first, inverse, may, namespace
+from rmtjax._core.members import select
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.state import Options, Search, Stage

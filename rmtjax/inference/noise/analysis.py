@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import constant, dot, inverse, may, namespace, squared
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import constant, dot, inverse, may, namespace, squared
 from rmtjax.inference.noise.admission import pvalues
 from rmtjax.inference.noise.autoregression import partial_correlations
 from rmtjax.inference.noise.checks import OTHER_LIMIT, spread_excess

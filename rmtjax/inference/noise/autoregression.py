@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, fold, inverse, matmul, namespace, resized
-from rmtjax._members import picked
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, fold, inverse, matmul, namespace, resized
+from rmtjax._core.members import picked
 from rmtjax.inference.noise.tables import previous
 
 MOST_ORDER = 24

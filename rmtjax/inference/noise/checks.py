@@ -1,8 +1,8 @@
 """Is the noise white? Together these checks turn away about 1.5% of white data sets."""
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, epsilon, inverse, namespace
-from rmtjax._members import select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, epsilon, inverse, namespace
+from rmtjax._core.members import select
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Margin, Residual, unevenness
 from rmtjax.inference.noise.screen import Screen

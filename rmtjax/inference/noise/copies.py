@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, epsilon, inverse, may, namespace
-from rmtjax._members import where_needed
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, epsilon, inverse, may, namespace
+from rmtjax._core.members import where_needed
 from rmtjax.inference.noise.tables import COLUMNS, Streamed, previous, products, sweep
 
 PROBES = 4

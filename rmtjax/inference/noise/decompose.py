@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from rmtjax._arrays import Array
-from rmtjax._either import epsilon, first, matmul, may, namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import epsilon, first, matmul, may, namespace
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.tables import ROWS, Streamed, long_axis, sweep
 from rmtjax.linalg import eigh

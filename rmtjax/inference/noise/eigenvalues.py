@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import may, namespace
-from rmtjax._members import select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import may, namespace
+from rmtjax._core.members import select
 from rmtjax.inference.noise.admission import pvalues
 from rmtjax.inference.noise.analysis import Analysis
 from rmtjax.inference.noise.checks import spread_excess

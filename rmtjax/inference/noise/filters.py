@@ -4,9 +4,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rmtjax._arrays import Array
-from rmtjax._either import inverse, may, squared
-from rmtjax._members import Guard, select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import inverse, may, squared
+from rmtjax._core.members import Guard, select
 from rmtjax.inference.noise import autoregression, serial
 from rmtjax.inference.noise.screen import Screen
 from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed, kept_if_small, transformed

@@ -4,9 +4,9 @@ Sorted groups, trends and runs of like columns correlate neighbours too, and mus
 away. Each test here tells one of those from an autoregression.
 """
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, inverse, may, namespace, uniform
-from rmtjax._members import where_needed
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, inverse, may, namespace, uniform
+from rmtjax._core.members import where_needed
 from rmtjax.inference.noise.order import Round
 from rmtjax.inference.noise.serial import (
     MANY_PAIRS,

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import first, inverse, matmul, namespace
-from rmtjax._members import select, where_needed
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import first, inverse, matmul, namespace
+from rmtjax._core.members import select, where_needed
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.filters import decorrelated
 from rmtjax.inference.noise.residual import Residual

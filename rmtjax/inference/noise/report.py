@@ -3,7 +3,7 @@
 import enum
 from typing import NamedTuple
 
-from rmtjax._arrays import Array
+from rmtjax._core.arrays import Array
 
 
 class Use(enum.IntEnum):

@@ -6,8 +6,8 @@ same expected value for white noise, however many components there are.
 
 from typing import Any, NamedTuple
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, first, inverse, matmul, may, namespace, squared
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, first, inverse, matmul, may, namespace, squared
 from rmtjax.inference.noise.decompose import Gram, Shape, leading, singular_pairs
 from rmtjax.inference.noise.screen import Positions, Screen
 from rmtjax.inference.noise.serial import neighbour_products, neighbours

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, epsilon, inverse, matmul, may, namespace, uniform
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, epsilon, inverse, matmul, may, namespace, uniform
 from rmtjax.inference.noise import copies
 from rmtjax.inference.noise.report import Use
 from rmtjax.inference.noise.serial import neighbour_products, steps_back

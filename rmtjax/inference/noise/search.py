@@ -5,9 +5,9 @@ that lies along one column. Otherwise scales are fitted with no components, unti
 under control, and then components are let in, with the model refitted to each residual.
 """
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import may, namespace
-from rmtjax._members import at_once, iterate, nowhere, select, where_needed
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import may, namespace
+from rmtjax._core.members import at_once, iterate, nowhere, select, where_needed
 from rmtjax.inference.noise import admission, checks, order, stages, unfiltered, update
 from rmtjax.inference.noise.autoregression import is_used
 from rmtjax.inference.noise.decompose import gram

@@ -1,7 +1,7 @@
 """Correlation between neighbouring rows, or columns: a first-order autoregression along each."""
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, inverse, may, namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, inverse, may, namespace
 from rmtjax.inference.noise.tables import products
 
 # In standard errors.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rmtjax._arrays import Array
-from rmtjax._either import inverse, squared
-from rmtjax._members import everywhere, nowhere, where_needed
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import inverse, squared
+from rmtjax._core.members import everywhere, nowhere, where_needed
 from rmtjax.inference.noise.decompose import gram
 from rmtjax.inference.noise.filters import decorrelated, mean_direction
 from rmtjax.inference.noise.residual import split

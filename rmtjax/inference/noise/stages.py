@@ -1,8 +1,8 @@
 """The search's moves from one noise model to the next."""
 
-from rmtjax._arrays import Array
-from rmtjax._either import namespace
-from rmtjax._members import select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import namespace
+from rmtjax._core.members import select
 from rmtjax.inference.noise import autoregression, order, serial, update
 from rmtjax.inference.noise.admission import FEW_DIMENSIONS, MANY_GAPS, share_missing
 from rmtjax.inference.noise.residual import Residual

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import inverse, namespace, uniform
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import inverse, namespace, uniform
 from rmtjax.inference.noise.autoregression import most_order
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.screen import Screen

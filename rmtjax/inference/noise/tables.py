@@ -12,10 +12,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, working_dtype
-from rmtjax._either import namespace
-from rmtjax._members import take
-from rmtjax.linalg.blocks import BLOCK_ENTRIES, blocks
+from rmtjax._core.arrays import Array, working_dtype
+from rmtjax._core.blocks import BLOCK_ENTRIES, blocks
+from rmtjax._core.either import namespace
+from rmtjax._core.members import take
 
 ROWS, COLUMNS = 1, 2
 STRIP_ENTRIES = 2**16

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from rmtjax._arrays import Array
-from rmtjax._either import may, namespace
-from rmtjax._members import select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import may, namespace
+from rmtjax._core.members import select
 from rmtjax.inference.noise import admission, checks, stages, update
 from rmtjax.inference.noise.decompose import Gram, less_dependence, nominal_shape
 from rmtjax.inference.noise.screen import Screen

@@ -7,9 +7,9 @@ neighbour's scale, and updates diverge.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, inverse, matmul, may, namespace, uniform
-from rmtjax._members import Guard, select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, inverse, matmul, may, namespace, uniform
+from rmtjax._core.members import Guard, select
 from rmtjax.inference.noise.decompose import Gram
 from rmtjax.inference.noise.filters import decorrelated
 from rmtjax.inference.noise.residual import Residual, projector

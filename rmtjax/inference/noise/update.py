@@ -1,8 +1,8 @@
 """The next noise model, from the residual of the last."""
 
-from rmtjax._arrays import Array
-from rmtjax._either import dot, inverse, may, namespace
-from rmtjax._members import select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, inverse, may, namespace
+from rmtjax._core.members import select
 from rmtjax.inference.noise.autoregression import is_used
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Residual, unevenness

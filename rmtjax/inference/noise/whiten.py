@@ -6,9 +6,9 @@ and an autoregression along either.
 
 from typing import Any, NamedTuple
 
-from rmtjax._arrays import Array
-from rmtjax._either import inverse, matmul, may, namespace, squared
-from rmtjax._members import select
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import inverse, matmul, may, namespace, squared
+from rmtjax._core.members import select
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.screen import Positions, Screen
 from rmtjax.inference.noise.tables import (

@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, cores
-from rmtjax._stopping import checkpoint
+from rmtjax._core.arrays import Array
+from rmtjax._core.devices import cores
+from rmtjax._core.stopping import checkpoint
 from rmtjax.linalg.cpu import native
 from rmtjax.linalg.routine import Member, call_kernel
 

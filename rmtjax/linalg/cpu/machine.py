@@ -9,6 +9,9 @@ import numpy as np
 # A panel is this many registers: enough independent work to cover the latency of a division.
 PANEL_REGISTERS = 4
 
+# The names, in machine code, of a kernel and of its table of linked addresses.
+ENTRY, LINKED = "rmtjax_entry", "rmtjax_linked"
+
 
 @functools.cache
 def processor() -> tuple[str, str]:

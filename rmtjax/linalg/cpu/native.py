@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rmtjax._cache import remembered
-from rmtjax.linalg.cpu.machine import processor
+from rmtjax._core.cache import remembered
+from rmtjax.linalg.cpu.machine import ENTRY, LINKED, processor
 
-ENTRY, LINKED = "rmtjax_entry", "rmtjax_linked"
 Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 
 # A child forked in mid-compilation would wait for ever on LLVM's locks.

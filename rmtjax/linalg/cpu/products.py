@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rmtjax._arrays import Array, cores
+from rmtjax._core.arrays import Array
+from rmtjax._core.devices import cores
 from rmtjax.linalg.cpu.jobs import Plan, run_in_xla, run_on_host
 
 

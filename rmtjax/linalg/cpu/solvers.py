@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rmtjax._arrays import Array, working_dtype
+from rmtjax._core.arrays import Array, working_dtype
 from rmtjax.linalg.cpu.jobs import Plan, run_in_xla, run_on_host
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.hermitian import real_dtype

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
 import rmtjax as rj
-from rmtjax.linalg import blocks
+from rmtjax._core import pieces
 
 
 def with_peak(function, *arguments):
@@ -23,7 +23,7 @@ def with_peak(function, *arguments):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(blocks, "STACK_ENTRIES", 2**14)
+    monkeypatch.setattr(pieces, "STACK_ENTRIES", 2**14)
 
 
 def test_rolling_windows_are_not_copied_whole(rng):

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from rmtjax.linalg.cpu.native import LINKED
+from rmtjax.linalg.cpu.machine import LINKED
 from rmtjax.linalg.cpu.simd.packs import primitive
 from rmtjax.linalg.cpu.simd.pointers import WORD, at, size_of
 

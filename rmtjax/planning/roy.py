@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.special import chdtri, ndtr
 
-from rmtjax._arrays import Array, ArrayLike
-from rmtjax.inference.planning._effects import Effect, special
-from rmtjax.inference.planning._hurdles import as_design, for_each_design, jacobi_hurdles
+from rmtjax._core.arrays import Array, ArrayLike
+from rmtjax.planning._effects import Effect, special
+from rmtjax.planning._hurdles import as_design, for_each_design, jacobi_hurdles
 
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 

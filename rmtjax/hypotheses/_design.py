@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import linalg, sparse
 
-from rmtjax._arrays import Array, is_jax, is_traced
-from rmtjax.inference.hypotheses._tables import column_names
+from rmtjax._core.arrays import Array, is_jax, is_traced
+from rmtjax._core.labels import column_names
 
 
 class Design(NamedTuple):

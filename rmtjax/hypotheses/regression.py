@@ -4,22 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, beta_of
-from rmtjax._either import constant, inverse, matmul, namespace, squared
-from rmtjax.inference.hypotheses._roy import (
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, as_numbers, beta_of
+from rmtjax._core.either import constant, inverse, matmul, namespace, squared
+from rmtjax._core.labels import column_names
+from rmtjax._core.placement import staged
+from rmtjax.hypotheses._roy import (
     RoyTest,
     raise_if_all,
     raise_if_too_few_rows,
     roy_fields,
 )
-from rmtjax.inference.hypotheses._subspaces import basis, deviations, rounding_of, two_wisharts
-from rmtjax.inference.hypotheses._tables import (
-    as_tables,
-    check_paired,
-    column_names,
-    screened,
-    staged,
-)
+from rmtjax.hypotheses._subspaces import basis, deviations, rounding_of, two_wisharts
+from rmtjax.hypotheses._tables import as_tables, check_paired, screened
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 from rmtjax.linalg.hermitian import adjoint
 

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from scipy import special
 
-from rmtjax._arrays import Array, is_traced
-from rmtjax._either import namespace
-from rmtjax.inference.hypotheses._result import Outcome, pvalue_text, static, table
-from rmtjax.inference.hypotheses._subspaces import odds
+from rmtjax._core.arrays import Array, is_traced
+from rmtjax._core.either import namespace
+from rmtjax.hypotheses._result import Outcome, pvalue_text, static, table
+from rmtjax.hypotheses._subspaces import odds
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 
 

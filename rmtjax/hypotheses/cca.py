@@ -4,17 +4,18 @@ import dataclasses
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax, is_traced
-from rmtjax._either import choose, first, fold, inverse, matmul, namespace, put
-from rmtjax.inference.hypotheses._result import pvalue_text, static, table
-from rmtjax.inference.hypotheses._roy import (
+from rmtjax._core.arrays import Array, ArrayLike, beta_of, is_jax, is_traced
+from rmtjax._core.either import choose, first, fold, inverse, matmul, namespace, put
+from rmtjax._core.placement import staged
+from rmtjax.hypotheses._result import pvalue_text, static, table
+from rmtjax.hypotheses._roy import (
     RoyTest,
     raise_if_all,
     roy_fields,
     roy_log_pvalue,
 )
-from rmtjax.inference.hypotheses._subspaces import basis, deviations, rounding_of, tidied
-from rmtjax.inference.hypotheses._tables import as_tables, check_paired, screened, staged
+from rmtjax.hypotheses._subspaces import basis, deviations, rounding_of, tidied
+from rmtjax.hypotheses._tables import as_tables, check_paired, screened
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 from rmtjax.linalg import eigh
 from rmtjax.linalg.hermitian import adjoint

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rmtjax import _cache
-from rmtjax._arrays import boundary
+from rmtjax._core import cache
+from rmtjax._core.devices import boundary
 
 
 @pytest.fixture(autouse=True)
@@ -18,38 +18,38 @@ def power(x, *, exponent):
 
 
 def test_a_stored_program_is_not_compiled_again(monkeypatch):
-    assert boundary(_cache.compiled(power))(np.ones(3), exponent=2) == {"value": 9}
+    assert boundary(cache.compiled(power))(np.ones(3), exponent=2) == {"value": 9}
     monkeypatch.setattr(jax.stages.Lowered, "compile", None)
-    assert boundary(_cache.compiled(power))(np.arange(3.0), exponent=2) == {"value": 9}
+    assert boundary(cache.compiled(power))(np.arange(3.0), exponent=2) == {"value": 9}
 
 
 def test_options_and_transformations_reach_the_function():
-    cached = _cache.compiled(power)
+    cached = cache.compiled(power)
     assert cached(jnp.ones(2), exponent=3)["value"] == 8
     assert jax.grad(lambda x: cached(x, exponent=2)["value"])(3.0) == 6
 
 
 def test_a_damaged_entry_is_built_again(folder):
-    _cache.remembered(["key"], lambda: b"content")
+    cache.remembered(["key"], lambda: b"content")
     (entry,) = folder.iterdir()
     entry.write_bytes(entry.read_bytes()[:-1])
-    assert _cache.remembered(["key"], lambda: b"again") == b"again"
+    assert cache.remembered(["key"], lambda: b"again") == b"again"
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(folder):
     folder.write_text("a file where the folder should be")
-    assert _cache.remembered(["key"], lambda: b"content") == b"content"
+    assert cache.remembered(["key"], lambda: b"content") == b"content"
 
 
 def test_the_cache_is_bounded(folder, monkeypatch):
-    monkeypatch.setattr(_cache, "MOST_BYTES_ON_DISK", 3000)
+    monkeypatch.setattr(cache, "MOST_BYTES_ON_DISK", 3000)
     for key in range(6):
-        _cache.remembered([key], lambda: bytes(900))
+        cache.remembered([key], lambda: bytes(900))
     assert len(list(folder.iterdir())) == 3
 
 
 def test_programs_that_differ_only_in_an_unused_argument_are_kept_apart():
-    second = _cache.compiled(lambda unused, x: 2 * x)
+    second = cache.compiled(lambda unused, x: 2 * x)
     assert [second(jnp.ones(size), 1.0) for size in (2, 3)] == [2, 2]
 
 
@@ -57,5 +57,5 @@ def test_programs_that_differ_only_in_a_constant_are_kept_apart():
     def total(x, *, level):
         return (x * np.arange(level, level + 1000.0)).min()
 
-    found = [_cache.compiled(total)(jnp.ones(1000), level=level) for level in (1, 2, 1, 2)]
+    found = [cache.compiled(total)(jnp.ones(1000), level=level) for level in (1, 2, 1, 2)]
     assert found == [1, 2, 1, 2]

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, beta_of
-from rmtjax._either import namespace
-from rmtjax.inference.hypotheses._result import Outcome, pvalue_text, static, table
-from rmtjax.inference.hypotheses._roy import left_out, raise_if_all, roy_log_pvalue
-from rmtjax.inference.hypotheses._subspaces import (
+from rmtjax._core.arrays import Array, ArrayLike, beta_of
+from rmtjax._core.either import namespace
+from rmtjax._core.placement import staged
+from rmtjax.hypotheses._result import Outcome, pvalue_text, static, table
+from rmtjax.hypotheses._roy import left_out, raise_if_all, roy_log_pvalue
+from rmtjax.hypotheses._subspaces import (
     basis,
     deviations,
     odds,
     rounding_of,
     squared_cosines,
 )
-from rmtjax.inference.hypotheses._tables import as_tables, check_same_columns, screened, staged
+from rmtjax.hypotheses._tables import as_tables, check_same_columns, screened
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rmtjax._arrays import as_floats, boundary
+from rmtjax._core.arrays import as_floats
+from rmtjax._core.devices import boundary
 
 
 @boundary

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import namespace, resized
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import namespace, resized
 
 State = TypeVar("State")
 Guard = Callable[[Array, Callable[[Any, Any], Any], Any, Any], Any]

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax import _arrays
-from rmtjax._arrays import Array, is_jax
+from rmtjax._core import arrays
+from rmtjax._core.arrays import Array, is_jax
 
 State = TypeVar("State")
 
@@ -21,7 +21,7 @@ def namespace(array: Array) -> Any:
 
 
 def matmul(a: Array, b: Array) -> Array:
-    return _arrays.matmul(a, b) if isinstance(a, jax.Array) or isinstance(b, jax.Array) else a @ b
+    return arrays.matmul(a, b) if isinstance(a, jax.Array) or isinstance(b, jax.Array) else a @ b
 
 
 def dot(a: Array, b: Array) -> Array:

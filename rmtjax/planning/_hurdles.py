@@ -12,8 +12,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rmtjax._arrays import ArrayLike, as_numbers, is_traced
-from rmtjax._either import polynomial
+from rmtjax._core.arrays import ArrayLike, as_numbers, is_traced
+from rmtjax._core.either import polynomial
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 from rmtjax.laws.largest_wishart_root import LargestWishartRoot
 from rmtjax.simulate._checks import whole_number

@@ -5,8 +5,17 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array, is_jax
-from rmtjax._either import centered, constant, epsilon, first, inverse, matmul, namespace, squared
+from rmtjax._core.arrays import Array, is_jax
+from rmtjax._core.either import (
+    centered,
+    constant,
+    epsilon,
+    first,
+    inverse,
+    matmul,
+    namespace,
+    squared,
+)
 from rmtjax.linalg import eigvalsh
 from rmtjax.linalg.hermitian import adjoint
 
@@ -78,5 +87,4 @@ def odds(cosines: Array) -> Array:
 
 def deviations(table: Array) -> Array:
     """From the means. A second pass removes their rounding, which would hide a collinearity."""
-    rows = centered(table)[0]
-    return rows - rows.mean(-2, keepdims=True)
+    return centered(centered(table)[0])[0]

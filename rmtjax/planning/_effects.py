@@ -8,9 +8,10 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, boundary, is_jax, is_traced
-from rmtjax._cache import compiled
-from rmtjax._either import namespace
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_jax, is_traced
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary
+from rmtjax._core.either import namespace
 
 # So many take NumPy less time than a new shape takes to compile, and little memory.
 MOST_POWERS_UNCOMPILED = 256

@@ -7,23 +7,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, beta_of, is_jax
-from rmtjax._either import matmul, namespace, resized
-from rmtjax.inference.hypotheses._design import (
+from rmtjax._core.arrays import Array, ArrayLike, beta_of, is_jax
+from rmtjax._core.either import matmul, namespace, resized
+from rmtjax._core.placement import staged
+from rmtjax.hypotheses._design import (
     Design,
     as_codes,
     as_factors,
     factorial,
     split_by_group,
 )
-from rmtjax.inference.hypotheses._roy import (
+from rmtjax.hypotheses._roy import (
     RoyTest,
     raise_if_all,
     raise_if_too_few_rows,
     roy_fields,
 )
-from rmtjax.inference.hypotheses._subspaces import deviations, rounding_of, two_wisharts
-from rmtjax.inference.hypotheses._tables import as_tables, check_paired, screened, staged
+from rmtjax.hypotheses._subspaces import deviations, rounding_of, two_wisharts
+from rmtjax.hypotheses._tables import as_tables, check_paired, screened
 from rmtjax.laws.largest_jacobi_root import RoyRoot
 
 

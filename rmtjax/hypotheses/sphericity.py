@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike
-from rmtjax._either import first, namespace
-from rmtjax.inference.hypotheses._result import Outcome, pvalue_text, table
-from rmtjax.inference.hypotheses._roy import raise_if_all
-from rmtjax.inference.hypotheses._tables import staged
+from rmtjax._core.arrays import Array, ArrayLike
+from rmtjax._core.either import first, namespace
+from rmtjax._core.placement import staged
+from rmtjax.hypotheses._result import Outcome, pvalue_text, table
+from rmtjax.hypotheses._roy import raise_if_all
 from rmtjax.laws.dispersion import Dispersion
 from rmtjax.laws.root_over_trace import RootOverTrace
 from rmtjax.linalg import Spectrum, spectrum

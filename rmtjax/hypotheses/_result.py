@@ -7,8 +7,8 @@ from typing import Any, Self, dataclass_transform
 import jax
 import numpy as np
 
-from rmtjax._arrays import Array
-from rmtjax._either import namespace
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import namespace
 
 
 class Text(str):

@@ -3,8 +3,9 @@
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, boundary
-from rmtjax._cache import compiled
+from rmtjax._core.arrays import Array, ArrayLike, as_floats
+from rmtjax._core.cache import compiled
+from rmtjax._core.devices import boundary
 from rmtjax.inference.sphere import log_sphere_integral
 from rmtjax.laws._parameters import one_of, positive
 from rmtjax.laws.hciz import LIMIT, stacked_log_hciz

@@ -1,30 +1,14 @@
-"""The tests' data: its checks, and the choice between NumPy and JAX."""
+"""The tests' data, checked."""
 
-import functools
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import sparse
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, as_numbers, is_jax, is_traced
-from rmtjax._cache import Function, compiled
-from rmtjax._either import constant, namespace
-
-
-def staged(function: Function) -> Function:
-    """One compiled program on JAX arrays. On NumPy arrays it runs as it is, so that a new shape
-    costs nothing."""
-    program = compiled(function)
-
-    @functools.wraps(function)
-    def call(*arrays: Any, **static: Any) -> Any:
-        if is_jax(arrays):
-            return program(*arrays, **static)
-        with np.errstate(all="ignore"):
-            return jax.tree.map(lambda array: np.asarray(array)[()], function(*arrays, **static))
-
-    return call  # type: ignore[return-value]
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, as_numbers, is_traced
+from rmtjax._core.checks import raise_if_not_finite
+from rmtjax._core.either import constant, namespace
+from rmtjax._core.labels import column_names
 
 
 def as_tables(**values: ArrayLike) -> tuple[tuple[Array, ...], float]:
@@ -50,18 +34,9 @@ def _as_table(value: ArrayLike, name: str) -> Array:
             "Rows are samples."
         )
     if table.ndim == 2 and not is_traced(table):
-        for row, column in np.argwhere(~np.isfinite(np.asarray(table)))[:1].tolist():
-            label = column_names(value)[column] if column_names(value) else column
-            raise ValueError(
-                f"{name} has a missing or infinite value in row {row}, column {label!r}. "
-                "Drop such rows from all the arguments, or fill them in."
-            )
+        remedy = "Drop rows with missing values from all the arguments, or fill them in."
+        raise_if_not_finite(table, name, remedy=remedy, columns=column_names(value))
     return table
-
-
-def column_names(frame: Any) -> list[Any]:
-    """A data frame's, or none."""
-    return list(getattr(frame, "column_names", getattr(frame, "columns", ())))
 
 
 def check_paired(names: str, rows: tuple[int, int], *frames: Any) -> None:

@@ -1,12 +1,14 @@
-"""Where the fit runs: in NumPy wherever that is possible, since then nothing is compiled."""
+"""The choice between NumPy and XLA: NumPy wherever possible, since then nothing is compiled."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from rmtjax._arrays import is_jax, is_traced, working_dtype
+from rmtjax._core.arrays import is_jax, is_traced, working_dtype
+from rmtjax._core.cache import Function, compiled
 
 
 def on_host_or_staged(
@@ -33,6 +35,21 @@ def on_host_or_staged(
 
     with jax.core.eval_context():
         return jax.tree.map(restored, result)
+
+
+def staged(function: Function) -> Function:
+    """One compiled program on JAX arrays. On NumPy arrays it runs as it is, so that a new shape
+    costs nothing."""
+    program = compiled(function)
+
+    @functools.wraps(function)
+    def call(*arrays: Any, **static: Any) -> Any:
+        if is_jax(arrays):
+            return program(*arrays, **static)
+        with np.errstate(all="ignore"):
+            return jax.tree.map(lambda array: np.asarray(array)[()], function(*arrays, **static))
+
+    return call  # type: ignore[return-value]
 
 
 def _on_one_cpu(arrays: list[jax.Array]) -> bool:

@@ -6,10 +6,10 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from rmtjax._arrays import Array, ArrayLike, as_floats, is_traced
-from rmtjax._either import namespace
-from rmtjax.inference.planning._effects import Effect, special
-from rmtjax.inference.planning._hurdles import as_design, for_each_design, wishart_hurdles
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced
+from rmtjax._core.either import namespace
+from rmtjax.planning._effects import Effect, special
+from rmtjax.planning._hurdles import as_design, for_each_design, wishart_hurdles
 
 # From here Wilson and Hilferty's cube root gives the chi-square cdf within 1e-4.
 LEAST_DOF_FOR_CUBE_ROOT = 128

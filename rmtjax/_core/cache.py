@@ -19,7 +19,8 @@ import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
 
-from rmtjax._arrays import is_traced, require_xla
+from rmtjax._core.arrays import is_traced
+from rmtjax._core.devices import require_xla
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

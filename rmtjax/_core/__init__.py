@@ -1,0 +1,1 @@
+"""What every package needs, each thing in one place."""

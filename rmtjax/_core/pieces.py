@@ -1,0 +1,91 @@
+"""Stacks of host matrices, worked on a few members at a time so that memory does not grow."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from rmtjax._core.arrays import Array
+from rmtjax._core.blocks import BLOCK_ENTRIES, copy_into, shared_mapping
+from rmtjax._core.devices import cores
+from rmtjax._core.stopping import helpers
+
+Result = TypeVar("Result")
+Index = tuple[int | slice, ...]
+
+# A piece stays in the processor's cache between passes.
+STACK_ENTRIES = 2**20
+# BLAS has threads of its own for larger matrices, and more threads than this wait for the GIL.
+MOST_ENTRIES_FOR_THREADS, MOST_THREADS = 2**15, 8
+
+
+def pieces(shape: tuple[int, ...], entries: int | None = None) -> Iterator[Index]:
+    """Indices into the batch axes of a stack, each for about `entries` numbers or one member."""
+    entries = entries or STACK_ENTRIES
+    if len(shape) == 2 or math.prod(shape) <= entries:
+        yield ()
+    elif step := entries // math.prod(shape[1:]):
+        yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
+    else:
+        yield from ((i, *index) for i in range(shape[0]) for index in pieces(shape[1:], entries))
+
+
+def by_pieces(
+    solve: Callable[[Index], Result],
+    shape: tuple[int, ...],
+    *,
+    entries: int | None = None,
+    threaded: bool = False,
+) -> Result:
+    """The results of `solve(index)` for each piece of a stack of this shape, joined.
+
+    A result is a pytree of arrays that have the piece's batch axes in front. `threaded` is for
+    a `solve` that uses one core.
+    """
+    first, *others = pieces(shape, entries)
+    part = solve(first)
+    if not first:
+        return part
+    batch = shape[:-2]
+    axes = len(batch) - sum(isinstance(place, int) for place in first)
+    whole = jax.tree.map(lambda a: np.empty(batch + np.shape(a)[axes:], a.dtype), part)
+
+    def store(index: Index, part: Result) -> None:
+        for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
+            array[index] = values
+
+    store(first, part)
+    if threaded and math.prod(shape[-2:]) <= MOST_ENTRIES_FOR_THREADS:
+        with helpers(min(cores(), MOST_THREADS)) as pool:
+            list(pool.map(lambda index: store(index, solve(index)), others))
+    else:
+        for index in others:
+            store(index, solve(index))
+    return whole
+
+
+def fits_a_kernel(table: Array, dtype: np.dtype) -> bool:
+    """Can each table be read whole, where it lies or from a copy no larger than a block?"""
+    small = math.prod(table.shape[-2:]) <= BLOCK_ENTRIES
+    return not sparse.issparse(table) and (small or _is_ready(table, dtype))
+
+
+def _is_ready(stack: np.ndarray, dtype: np.dtype) -> bool:
+    return stack.dtype == dtype and stack.flags.c_contiguous and shared_mapping(stack) is None
+
+
+def map_pieces(
+    function: Callable[..., Sequence[np.ndarray]], stacks: Sequence[np.ndarray], dtype: np.dtype
+) -> Sequence[np.ndarray]:
+    """Apply a function of row-major stacks of `dtype` to any stacks, never copying them whole."""
+    if all(_is_ready(stack, dtype) for stack in stacks):
+        return function(*stacks)
+
+    def solve(index: Any) -> Sequence[np.ndarray]:
+        views = [stack[index] for stack in stacks]
+        return function(*(copy_into(view, np.empty(view.shape, dtype)) for view in views))
+
+    return by_pieces(solve, stacks[0].shape)
