@@ -54,7 +54,7 @@ def _parts(values: np.ndarray) -> Iterator[np.ndarray]:
     """A mapped file is read a block at a time."""
     if not isinstance(values, np.memmap):
         return iter([values])
-    return (block for _, piece in pieces(values) for block in blocks(piece, -2))
+    return (block for index in pieces(values.shape) for block in blocks(values[index], -2))
 
 
 def _stands_apart(code: float, values: np.ndarray) -> bool:
