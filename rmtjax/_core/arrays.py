@@ -5,7 +5,8 @@ One JAX array or tracer among the arguments makes the call a JAX call, in that a
 """
 
 import functools
-from typing import Any, TypeAlias
+import sys
+from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ import numpy as np
 
 # A NumPy or JAX array. Which one follows the input, and a type checker cannot see that.
 Array: TypeAlias = Any
-# What users pass: either of those, or a number, list, data frame or CPU tensor.
+# What users pass: either of those, or a number, list, data frame or PyTorch tensor.
 ArrayLike: TypeAlias = Any
 
 # By default a float32 product is TF32 on a GPU and bfloat16 on a TPU.
@@ -31,12 +32,42 @@ def is_traced(*values: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
+def _tensor_types() -> tuple[type, ...]:
+    """Whoever has a tensor has imported PyTorch, so nobody else pays for that."""
+    return (sys.modules["torch"].Tensor,) if sys.modules.get("torch") else ()
+
+
+def untensored(value: Any, name: str) -> Any:
+    """A PyTorch tensor's values as a NumPy array, which shares a CPU tensor's memory. Anything
+    else is returned as it is."""
+    if not isinstance(value, _tensor_types()):
+        return value
+    torch, tensor = sys.modules["torch"], cast(Any, value).detach()
+    try:
+        tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+        if tensor.dtype == torch.bfloat16:  # NumPy knows this type through JAX alone
+            return tensor.resolve_neg().view(torch.int16).numpy(force=True).view(jnp.bfloat16)
+        if tensor.is_floating_point() and tensor.element_size() == 1:
+            tensor = tensor.float()
+        return tensor.numpy(force=True)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"The values of the tensor {name} cannot be read ({error}). Inside a PyTorch "
+            "transformation, call through rmtjax.torch.wrap."
+        ) from error
+
+
 def as_numbers(value: ArrayLike, name: str) -> Array:
     """`value` as a numeric NumPy or JAX array, in its own dtype, copied only if it must be."""
-    if isinstance(value, list | tuple) and is_jax(value):
-        return jnp.asarray(value)
+    if isinstance(value, list | tuple):
+        kinds = set(map(type, jax.tree.leaves(value)))
+        if any(issubclass(kind, (np.ma.MaskedArray, *_tensor_types())) for kind in kinds):
+            value = jax.tree.map(lambda leaf: as_numbers(leaf, name), value)
+        if is_jax(value):
+            return jnp.asarray(value)
     if isinstance(value, jax.Array):
         return value
+    value = untensored(value, name)
     if isinstance(value, np.ma.MaskedArray):  # np.asarray would expose what lies under the mask
         return np.ma.filled(value.astype(np.result_type(value.dtype, np.float32)), np.nan)
     if hasattr(value, "to_numpy") and hasattr(value, "isna"):  # pandas, whose NA is no number

@@ -29,7 +29,7 @@ def power(spike: ArrayLike, dof: ArrayLike, p: ArrayLike, alpha: ArrayLike = 0.0
     """
     hurdles = for_each_design(wishart_hurdles, dof=dof, p=p, alpha=alpha)
     effect = Effect("spike", low=0, null=1, high=math.inf, miss=_miss)
-    return effect.power(spike, hurdles, np.asarray(dof)[..., None], alpha)
+    return effect.power(spike, hurdles, as_design(dof=dof)[0][..., None], alpha)
 
 
 def _miss(hurdles: Array, spike: Array, dof: Array) -> Array:

@@ -44,7 +44,15 @@ def test_a_host_call_inside_a_trace_is_evaluated_at_once():
 
 
 @pytest.mark.parametrize(
-    "value", [np.ma.array([1, 2], mask=[0, 1]), pd.DataFrame([[1, None]], dtype="Int64"), [1, None]]
+    "value",
+    [
+        np.ma.array([1, 2], mask=[0, 1]),
+        [np.ma.array([1, 2], mask=[0, 1])],
+        [([1.0], np.ma.array([2], mask=[1]))],
+        [1, np.ma.masked],
+        pd.DataFrame([[1, None]], dtype="Int64"),
+        [1, None],
+    ],
 )
 def test_missing_entries_become_nan(value):
     np.testing.assert_array_equal(plus_tiny(value, 0).ravel(), [1, np.nan])
