@@ -3,13 +3,14 @@
 JAX's own persistent cache is a global setting, and so belongs to the user.
 """
 
+import collections
 import contextlib
 import functools
 import hashlib
 import os
 import platform
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ import jaxlib
 import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
+from jax.extend.core import ClosedJaxpr, Jaxpr
 
 from rmtjax._core.arrays import is_traced
 from rmtjax._core.devices import require_xla
@@ -26,6 +28,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_BYTES_ON_DISK = 2**30
 MOST_PROGRAMS_IN_MEMORY = 64  # for each function
+# Part of every program's name on disk. Those of version 0.1.0, which had none, may be damaged.
+PROGRAM_FORMAT = 2
 
 
 def cache_directory() -> Path:
@@ -34,14 +38,15 @@ def cache_directory() -> Path:
 
 
 def remembered(identity: Sequence[object], build: Callable[[], bytes]) -> bytes:
-    """What `build` returns, stored under `identity`. The cache is an aid, never a need."""
+    """What `build` returns, stored under `identity` unless empty. The cache is never a need."""
     folder = cache_directory() / "programs"
     path = folder / hashlib.sha256(repr(identity).encode()).hexdigest()
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
-    content = build()
+    if not (content := build()):
+        return content
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
@@ -68,20 +73,40 @@ def _toolchain() -> tuple[str, ...]:
     return jaxlib.__version__, os.environ.get("XLA_FLAGS", ""), *processor
 
 
+def _constants(jaxpr: Any) -> Iterator[bytes]:
+    """Digests of the arrays that a program closes over, at any depth."""
+    for constant in getattr(jaxpr, "consts", ()):
+        is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
+        array = np.asarray(jax.random.key_data(constant) if is_key else constant)
+        yield hashlib.sha256(array.tobytes()).digest()
+    for equation in jaxpr.eqns:
+        for value in equation.params.values():
+            for inner in value if isinstance(value, tuple) else [value]:
+                if isinstance(inner, ClosedJaxpr | Jaxpr):
+                    yield from _constants(inner)
+
+
+_events: collections.Counter[str] = collections.Counter()
+jax.monitoring.register_event_listener(lambda event, **_: _events.update([event]))
+_LOADED_BY_JAX = "/jax/compilation_cache/cache_hits"
+
+
 def _executable(traced: jax.stages.Traced, types: Any) -> jax.stages.Compiled:
     lowered = traced.lower()  # also registers the kernels that a stored program calls
     device = jax.local_devices(backend="cpu")[0]
     built = []
 
     def build() -> bytes:
+        loaded_before = _events[_LOADED_BY_JAX]
         built.append(lowered.compile())
+        # A program that came from JAX's own cache would be written out without its machine code.
+        if _events[_LOADED_BY_JAX] > loaded_before:
+            return b""
         return serialize_executable.serialize(built[0])[0]
 
-    # The text leaves out unused arguments and, from jax 0.12, the values of large constants,
-    # for which JAX has no public name.
-    constants = [np.asarray(constant).tobytes() for constant in lowered._lowering.const_args]
-    digests = [hashlib.sha256(constant).digest() for constant in constants]
-    stored = remembered((lowered.as_text(), types, digests, device.id, *_toolchain()), build)
+    # The text leaves out unused arguments and, from jax 0.12, the values of large constants.
+    program = lowered.as_text(), types, *_constants(traced.jaxpr)
+    stored = remembered((PROGRAM_FORMAT, *program, device.id, *_toolchain()), build)
     if built:
         return built[0]
     return serialize_executable.deserialize_and_load(

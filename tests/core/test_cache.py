@@ -1,3 +1,8 @@
+import os
+import shutil
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -59,3 +64,34 @@ def test_programs_that_differ_only_in_a_constant_are_kept_apart():
 
     found = [cache.compiled(total)(jnp.ones(1000), level=level) for level in (1, 2, 1, 2)]
     assert found == [1, 2, 1, 2]
+
+
+def test_constants_of_inner_programs_are_part_of_a_name():
+    def digests(level):
+        inner = jax.jit(lambda x: x * np.arange(level, level + 1000.0))
+        outer = jax.jit(lambda x: jax.lax.cond(x[0] > 0, inner, jnp.sin, x))
+        return list(cache._constants(outer.trace(jnp.ones(1000)).jaxpr))
+
+    assert digests(1) == digests(1) != digests(2)
+
+
+def test_the_folder_can_be_deleted_while_jax_keeps_a_cache_of_its_own(folder, tmp_path):
+    script = """
+import jax.numpy as jnp
+from rmtjax._core.cache import compiled
+
+print(compiled(lambda x: jnp.sin(x).sum())(jnp.zeros(3)))
+"""
+    environment = os.environ | {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "jax"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+
+    def run():
+        command = [sys.executable, "-c", script]
+        return subprocess.check_output(command, env=environment, text=True).strip()
+
+    assert run() == "0.0"
+    shutil.rmtree(folder)
+    assert run() == run() == "0.0"
