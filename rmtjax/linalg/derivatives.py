@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rmtjax._core.arrays import Array, matmul
 from rmtjax.linalg import dispatch
@@ -73,15 +74,19 @@ def spectral_norm(values: Array) -> Array:
     return abs(values).max(-1, keepdims=True, initial=0)
 
 
-def rounding_error(values: Array) -> Array:
-    """How far apart the solver may put equal eigenvalues."""
-    eps = float(jnp.finfo(values.dtype).eps)
+def rounding_error(values: Array, stored: np.dtype | None = None) -> Array:
+    """How far apart equal eigenvalues may come out, in their dtype or in the matrix's `stored`."""
+    eps = float(jnp.finfo(values.dtype if stored is None else stored).eps)
     return 4 * values.shape[-1] ** 0.5 * eps * spectral_norm(values)
+
+
+def reciprocal_unless(ignored: Array, divisors: Array) -> Array:
+    """1 / divisors, and zero with a zero derivative where they are `ignored`."""
+    return jnp.where(ignored, 0, 1 / jnp.where(ignored, 1, divisors))
 
 
 def perturb(values: Array, vectors: Array, change: Array, tied: Array) -> tuple[Array, Array]:
     """First-order change of an eigendecomposition. Tied vectors do not turn into each other."""
     scale = unit_scale(spectral_norm(values))  # second derivatives square the gaps
-    inverse_gaps = jnp.where(tied, 0, 1 / jnp.where(tied, 1, gaps(values * scale)))
-    turn = inverse_gaps * (change * scale[..., None])
+    turn = reciprocal_unless(tied, gaps(values * scale)) * (change * scale[..., None])
     return jnp.diagonal(change, axis1=-2, axis2=-1).real, matmul(vectors, turn)

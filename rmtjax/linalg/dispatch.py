@@ -17,6 +17,15 @@ def eigh_results(matrix: Member, *_: Member, vectors: bool) -> list[Member]:
 
 eigh = routine("rmtjax_eigh", eigh_results, cpu=cpu.eigh, default=portable.eigh)
 
+
+def svd_results(matrix: Member, *, vectors: bool) -> list[Member]:
+    (m, n), dtype = matrix
+    values, bases = ((min(m, n),), real_dtype(dtype)), [(m, min(m, n)), (min(m, n), n)]
+    return [values, *((shape, dtype) for shape in bases if vectors)]
+
+
+svd = routine("rmtjax_svd", svd_results, default=portable.svd)
+
 tridiagonal_eigvalsh = routine(
     "rmtjax_tridiagonal_eigvalsh",
     lambda diagonal, off_diagonal, top: [((top,), diagonal[1])],

@@ -1,6 +1,7 @@
 """Functions of Hermitian matrices, with derivatives that are exact to second order at ties."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import jax
@@ -19,7 +20,7 @@ from rmtjax.linalg.derivatives import (
     rounding_error,
     spectral_norm,
 )
-from rmtjax.linalg.eigen import eigh
+from rmtjax.linalg.eigen import eigh, solver_dtype
 from rmtjax.linalg.hermitian import (
     adjoint,
     as_square,
@@ -34,22 +35,27 @@ Function = Callable[..., Array]
 def matrix_function(S: ArrayLike, f: Function) -> Array:
     """V f(w) V*, for the eigenvalues w and eigenvectors V of Hermitian matrices `(..., p, p)`.
 
-    `f` is real and acts on each eigenvalue: `jnp.sqrt`, `jnp.log`, `lambda w: w**-0.5`. An
-    eigenvalue that only rounding puts below zero counts as zero. The derivative is Daleckii and
-    Krein's, from the divided differences of `f`; what `f` closes over is differentiated too.
+    `f` is real and acts on each eigenvalue alone: `jnp.sqrt`, `jnp.log`, `lambda w: w**-0.5`. One
+    that looks at the others, as by `w.max()`, raises `ValueError`. An eigenvalue that only
+    rounding puts below zero counts as zero. The derivative is Daleckii and Krein's, from the
+    divided differences of `f`; what `f` closes over is differentiated too.
 
     >>> matrix_function([[5, 4], [4, 5]], jnp.sqrt)
     array([[2., 1.],
            [1., 2.]])
     """
-    (matrices,) = as_floats(S=as_square(S, "S"))
+    given = as_square(S, "S")
+    (matrices,) = as_floats(S=given)
     if not is_jax(matrices) and not _closes_over_tracers(f):
         values, vectors = eigh(matrices)
         with host_arithmetic():
-            heights = np.asarray(f(_lift_to_zero(values)))
+            _raise_unless_elementwise(f, values.shape, values.dtype)
+            heights = np.asarray(f(_lift_to_zero(values, solver_dtype(given))))
         return (vectors * heights[..., None, :]) @ adjoint(vectors)
     matrices = jnp.asarray(matrices)
     example = jnp.zeros_like(matrices[..., 0], real_dtype(matrices.dtype))
+    shape = tuple(2 if jax.export.is_symbolic_dim(size) else size for size in example.shape)
+    _raise_unless_elementwise(_concrete(f, shape, example.dtype), shape, example.dtype)
     closed, parameters = jax.closure_convert(f, example)
     result = _apply(closed, matrices, parameters)
     if failed_alone(result, 2):
@@ -64,9 +70,31 @@ def _closes_over_tracers(f: Function) -> bool:
         return False
 
 
-def _lift_to_zero(values: Array) -> Array:
+def _concrete(f: Function, shape: tuple[int, ...], dtype: np.dtype) -> Function:
+    """`f` with ones in place of any tracers that it closes over."""
+    traced = jax.make_jaxpr(f)(jax.ShapeDtypeStruct(shape, dtype))
+    constants = [np.ones(c.shape, c.dtype) if is_traced(c) else c for c in traced.consts]
+    return lambda w: jax.core.eval_jaxpr(traced.jaxpr, constants, w)[0]
+
+
+def _raise_unless_elementwise(f: Function, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Make half of some trial eigenvalues huge, and see whether `f` of the others moves."""
+    trial = np.linspace(0.25, 0.75, math.prod(shape), dtype=dtype).reshape(shape)
+    even = np.arange(trial.size).reshape(shape) % 2 == 0
+    with np.errstate(all="ignore"), jax.core.eval_context():
+        before = np.broadcast_to(f(trial), shape)
+        for kept in even, ~even:
+            after = np.broadcast_to(f(np.where(kept, trial, trial * 2**60)), shape)
+            if not np.array_equal(before[kept], after[kept], equal_nan=True):
+                raise ValueError(
+                    "f must act on each eigenvalue alone, but it looks at the others. Compute "
+                    "what it needs of them outside f, from eigvalsh(S), or use inverse_root."
+                )
+
+
+def _lift_to_zero(values: Array, stored: np.dtype | None = None) -> Array:
     xp = namespace(values)
-    lift = xp.where((values < 0) & (values >= -rounding_error(values)), -values, 0)
+    lift = xp.where((values < 0) & (values >= -rounding_error(values, stored)), -values, 0)
     return values + constant(lift)
 
 

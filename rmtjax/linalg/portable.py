@@ -1,4 +1,4 @@
-"""Eigensolvers in plain XLA, for the devices and sizes that have no kernel."""
+"""Solvers in plain XLA, for the devices and sizes that have no kernel."""
 
 import functools
 import math
@@ -29,12 +29,29 @@ def eigh(matrices: Array, *, vectors: bool) -> Sequence[Array]:
     return _in_chunks(solve, matrices)
 
 
+def svd(matrices: Array, *, vectors: bool) -> Sequence[Array]:
+    """Descending singular values and, if asked, the thin U and V*. A bad member is NaN."""
+
+    def solve(stack: Array) -> Sequence[Array]:
+        size = largest_entry(stack)[..., None]
+        sound, scale = jnp.isfinite(size), unit_scale(size)
+        clean = jnp.where(sound[..., None], stack * scale[..., None], 0)
+        found = lax.linalg.svd(clean, full_matrices=False, compute_uv=vectors)
+        values, bases = (found[1], found[::2]) if vectors else (found, ())
+        spoiled = [jnp.where(sound[..., None], basis, jnp.nan) for basis in bases]
+        return [jnp.where(sound, values / scale, jnp.nan), *spoiled]
+
+    return _in_chunks(solve, matrices)
+
+
 def _in_chunks(solve: Callable[[Array], Sequence[Array]], matrices: Array) -> Sequence[Array]:
-    *batch, p, _ = matrices.shape
-    chunk = max(1, MOST_ENTRIES_AT_ONCE // max(p, 32) ** 2)
+    *batch, m, n = matrices.shape
+    if any(map(jax.export.is_symbolic_dim, matrices.shape)):
+        return solve(matrices)
+    chunk = max(1, MOST_ENTRIES_AT_ONCE // (max(m, 32) * max(n, 32)))
     if math.prod(batch) <= chunk:
         return solve(matrices)
-    stack = matrices.reshape(-1, p, p)
+    stack = matrices.reshape(-1, m, n)
 
     def fill(number: Array, results: list[Array]) -> list[Array]:
         start = number * chunk  # the last chunk slides back to fit
@@ -42,7 +59,7 @@ def _in_chunks(solve: Callable[[Array], Sequence[Array]], matrices: Array) -> Se
         pairs = zip(results, parts, strict=True)
         return [lax.dynamic_update_slice_in_dim(whole, part, start, 0) for whole, part in pairs]
 
-    shapes = jax.eval_shape(solve, jax.ShapeDtypeStruct((chunk, p, p), stack.dtype))
+    shapes = jax.eval_shape(solve, jax.ShapeDtypeStruct((chunk, m, n), stack.dtype))
     empty = [jnp.zeros((len(stack), *part.shape[1:]), part.dtype) for part in shapes]
     results = lax.fori_loop(0, -(-len(stack) // chunk), fill, empty)
     return [result.reshape(*batch, *result.shape[1:]) for result in results]

@@ -26,7 +26,8 @@ def routine(
     """A function `f(*stacks, batch_ndim, **options)` that works under `jit`, `vmap` and sharding.
 
     `results(*members, **options)` describes one member's results. `implementations` are JAX
-    functions of `(*stacks, **options)`, one for each platform and a `default`.
+    functions of `(*stacks, **options)`, one for each platform and a `default` in plain XLA, which
+    `jax.export` takes for every platform.
     """
 
     def describe(*stacks: Any, batch_ndim: int, **options: Any) -> list[Any]:
@@ -42,6 +43,8 @@ def routine(
 
     def lower(implementation: Implementation, ctx: Any, *stacks: Any, **options: Any) -> Any:
         del options["batch_ndim"]
+        if ctx.module_context.lowering_parameters.for_export:  # kernels live in this process only
+            implementation = implementations["default"]
         if 0 in ctx.avals_in[0].shape:
             return [mlir.ir_constant(np.empty(aval.shape, aval.dtype)) for aval in ctx.avals_out]
         return mlir.lower_fun(functools.partial(implementation, **options))(ctx, *stacks)

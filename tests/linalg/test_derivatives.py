@@ -127,3 +127,23 @@ def test_what_f_closes_over_is_differentiated(rng):
     assert_allclose(ours, theirs, atol=1e-13)
     on_host = jax.grad(lambda t: rj.matrix_function(np.eye(2) * 3, lambda w: w**t)[0, 0])(2.0)
     assert_allclose(on_host, 9 * np.log(3))
+
+
+def test_a_singular_covariance_in_single_precision_has_a_square_root(rng):
+    matrix = np.cov(rng.standard_normal((30, 8))).astype("float32")
+    root = rj.matrix_function(matrix, np.sqrt)
+    assert_allclose(root @ root, matrix, atol=1e-6)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["numpy", "jit"])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w, t: (w + t * w.max()) ** -0.5,
+        lambda w, t: w.clip(1e-6 * t * w[..., -1:]),
+        lambda w, t: w - t * w.min(-1, keepdims=True),
+    ],
+)
+def test_a_function_that_looks_at_other_eigenvalues_is_refused(wrap, f):
+    with pytest.raises(ValueError, match="each eigenvalue alone"):
+        wrap(lambda s, t: rj.matrix_function(s, lambda w: f(w, t)))(np.ones((2, 3, 3)), 0.01)
