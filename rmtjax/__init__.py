@@ -44,8 +44,11 @@ from rmtjax.linalg import Spectrum as Spectrum
 from rmtjax.linalg import covariance as covariance
 from rmtjax.linalg import eigh as eigh
 from rmtjax.linalg import eigvalsh as eigvalsh
+from rmtjax.linalg import inverse_root as inverse_root
 from rmtjax.linalg import matrix_function as matrix_function
 from rmtjax.linalg import spectrum as spectrum
+from rmtjax.linalg import svd as svd
+from rmtjax.linalg import svdvals as svdvals
 from rmtjax.linalg import top_eigh as top_eigh
 from rmtjax.planning.roy import cca_power as cca_power
 from rmtjax.planning.roy import manova_power as manova_power
