@@ -11,16 +11,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from rmtjax.laws import _uncompiled
-
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
-
-
-@pytest.fixture(autouse=True)
-def as_in_a_new_process():
-    """Or whether an exact law is compiled would depend on the tests before."""
-    _uncompiled._steps_asked.clear()
 
 
 @pytest.fixture
