@@ -40,7 +40,7 @@ def squared(array: Array) -> Array:
     return array.real**2 + array.imag**2 if array.dtype.kind == "c" else array * array
 
 
-def inverse(array: Array) -> Array:
+def reciprocal_or_zero(array: Array) -> Array:
     """1 / array, and zero where that is zero."""
     return (array != 0) / (array + (array == 0))
 

@@ -8,7 +8,15 @@ import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
 from rmtjax._core.arrays import Array, beta_of
-from rmtjax._core.either import constant, inverse, matmul, may, namespace, resized, squared
+from rmtjax._core.either import (
+    constant,
+    matmul,
+    may,
+    namespace,
+    reciprocal_or_zero,
+    resized,
+    squared,
+)
 from rmtjax.estimators._principal import Coverage, leading
 from rmtjax.estimators._support import find_support
 from rmtjax.inference.rank import share_pvalues
@@ -55,7 +63,9 @@ def deflate(
         value, vector = _leading(scaled * (mask | ~alive[:, None])[:, None])
         vector, spike = vector * mask, alive * unbiased(value, xp.maximum(mask.sum(1), 1) / left)
         scores = matmul(rows, vector.conj()[..., None])
-        slopes = matmul(scores.conj().mT, rows) * inverse(squared(scores).sum(1, keepdims=True))
+        slopes = matmul(scores.conj().mT, rows) * reciprocal_or_zero(
+            squared(scores).sum(1, keepdims=True)
+        )
         return (rows - scores * slopes, alive), Component(mask, vector, spike)
 
     state = rows, tests.rank != 0
@@ -82,7 +92,7 @@ def _next_support(rows: Array, dof: Array, p: Array, index: Array, tests: Tests)
     support = find_support(rows, dof, p, dense)
     is_real, sparse = index < tests.rank, support.beats_dense
     if tests.alpha is not None:
-        share = top * inverse(squared(rows).sum((1, 2)))
+        share = top * reciprocal_or_zero(squared(rows).sum((1, 2)))
         is_sparse = support.evidence > -math.log(tests.alpha)
         is_dense = (share_pvalues(share, dof, p, beta=beta_of(rows)) < tests.alpha) & (top > 1)
         is_real = xp.where(tests.rank < 0, is_sparse | is_dense, is_real)

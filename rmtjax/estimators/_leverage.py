@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from rmtjax._core.arrays import Array, beta_of
-from rmtjax._core.either import dot, inverse, matmul, may, namespace, squared
+from rmtjax._core.either import dot, matmul, may, namespace, reciprocal_or_zero, squared
 from rmtjax._core.members import picked
 from rmtjax.estimators._sample import Sample, entry, linear_slope, times, total
 
@@ -39,7 +39,7 @@ class Rows(NamedTuple):
         capped = xp.minimum(values, CAP * entry(values, xp.minimum(MOST_CAPPED, sample.count // 4)))
         lengths = shorter = dot(rows, rows.conj()).real / unit
         if may(values[..., :1] > capped[..., :1]):
-            lost = ((values - capped) * inverse(values))[..., :MOST_CAPPED] / unit
+            lost = ((values - capped) * reciprocal_or_zero(values))[..., :MOST_CAPPED] / unit
             scores = matmul(vectors[..., :MOST_CAPPED].conj().mT.copy(), rows.mT)
             shorter = lengths - times(lost, squared(scores))
         return cls(rows, vectors, unit, lengths, shorter, capped)
@@ -70,9 +70,9 @@ def measured_sample(
     freedom, dof = freedom_of(shares, center), 1 / total(shares**2) - center
     order = xp.argsort(-rows.capped_lengths, axis=-1)
     sizes = _group_sums(_in_order((freedom * sample.dof / total(freedom))[..., None], order))
-    leverage = _group_leverages(rows, values, order) * inverse(sizes)
+    leverage = _group_leverages(rows, values, order) * reciprocal_or_zero(sizes)
     squares = total(values**2) / sample.p
-    second = squares - total(rows.lengths**2 * inverse(freedom)) / sample.p
+    second = squares - total(rows.lengths**2 * reciprocal_or_zero(freedom)) / sample.p
     slope = linear_slope(second * dof / xp.maximum(dof - 1, 1), squares)
     return sample._replace(
         dof=sample.dof / (1 + trust * (_kurtosis(rows, freedom, sample.dof) - 1)),
@@ -99,7 +99,7 @@ def _kurtosis(rows: Rows, freedom: Array, dof: Array) -> Array:
     """Of the rows' scales, weights included. So many rows are worth one Gaussian row."""
     xp, trace = namespace(freedom), total(rows.capped_values)
     gaussian = 1 + 2 / beta_of(rows.rows) * abs(total(rows.capped_values**2) / trace**2 - 1 / dof)
-    found = total(rows.capped_lengths**2 * inverse(freedom)) * total(freedom) / trace**2
+    found = total(rows.capped_lengths**2 * reciprocal_or_zero(freedom)) * total(freedom) / trace**2
     return xp.maximum(found / gaussian, 1)
 
 
@@ -116,12 +116,14 @@ def _group_leverages(rows: Rows, values: Array, order: Array) -> Array:
     count = n if groups == len(starts) else starts[groups]
     longest = _in_order(rows.rows, order[..., :count])
     sums = _group_sums(squared(matmul(longest, rows.vectors.conj())))
-    shares = sums * inverse(values * rows.unit)[..., None, :]
+    shares = sums * reciprocal_or_zero(values * rows.unit)[..., None, :]
     if count == n:
         return shares
     lengths = _group_sums(_in_order(rows.capped_lengths[..., None], order))[..., groups:, :]
     lengths, rest = abs(lengths), xp.maximum(1 - shares.sum(-2, keepdims=True), 0)
-    return xp.concatenate([shares, rest * lengths * inverse(lengths.sum(-2, keepdims=True))], -2)
+    return xp.concatenate(
+        [shares, rest * lengths * reciprocal_or_zero(lengths.sum(-2, keepdims=True))], -2
+    )
 
 
 def _in_order(rows: Array, order: Array) -> Array:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import constant, inverse, namespace, squared
+from rmtjax._core.either import constant, namespace, reciprocal_or_zero, squared
 from rmtjax._core.members import iterate
 from rmtjax.estimators._principal import Coverage, principal, shrunk, signal_in
 
@@ -56,7 +56,7 @@ def _noise_gain(seen: Array, present: Array) -> Array:
     level = (MOST_ROW_GAIN * entries / entries.max(1, keepdims=True)).clip(0, 1)
     for _ in range(BALANCING_ROUNDS * _is_wide(seen)):
         gain = gain * count / gain.sum(1, keepdims=True)
-        gain = gain * level * inverse(gain.mean(2, keepdims=True))
+        gain = gain * level * reciprocal_or_zero(gain.mean(2, keepdims=True))
     return gain * count / gain.sum(1, keepdims=True)
 
 
@@ -104,7 +104,7 @@ def _predictions(
 
     gaps, ones = (~seen & coverage.present[..., None]).any((1, 2)), xp.ones_like(gain[:, :1, :1])
     start = _Round(xp.zeros_like(known), ones, gaps, xp.zeros(len(known), int))
-    fixed = seen * (known - mean) * inverse(scale), gain, coverage
+    fixed = seen * (known - mean) * reciprocal_or_zero(scale), gain, coverage
     end = iterate(step, lambda state: state.running, start, fixed)
     return mean + scale * end.predicted, gain * end.restoring
 

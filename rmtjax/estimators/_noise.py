@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from rmtjax._core.arrays import Array, beta_of
-from rmtjax._core.either import constant, inverse, namespace, squared
+from rmtjax._core.either import constant, namespace, reciprocal_or_zero, squared
 from rmtjax._core.members import select, where_needed
 from rmtjax.estimators._principal import Coverage, Signal
 from rmtjax.inference.fit import fit_spikes
@@ -40,7 +40,7 @@ def whitening(
     """
     xp, dof = namespace(rows), coverage.dof[:, None]
     rows, signal = jax.tree.map(constant, (rows, signal))
-    ratios = squared(rows).sum(1) / dof * inverse(signal.noise_variance)[:, None]
+    ratios = squared(rows).sum(1) / dof * reciprocal_or_zero(signal.noise_variance)[:, None]
     scores = normal_score(ratios, beta_of(rows) * dof)
     count = (ratios > 0).sum(1)
     # Half a squared normal has mean 1/2 and variance 5/4.

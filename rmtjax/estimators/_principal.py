@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._core.arrays import Array, beta_of
-from rmtjax._core.either import constant, epsilon, first, inverse, matmul, namespace, resized
+from rmtjax._core.either import (
+    constant,
+    epsilon,
+    first,
+    matmul,
+    namespace,
+    reciprocal_or_zero,
+    resized,
+)
 from rmtjax.inference.rank import count_components, sequential_pvalues, tail_sums
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.spikes import inversion
@@ -96,7 +104,7 @@ def signal_in(
     floored = xp.maximum(values, epsilon(values) ** 2)
     variance = inversion(Evidence(floored, dofs, p, ranks, xp.full_like(p, xp.nan)), width)[1]
     root = (p / dofs)[:, None] ** 0.5
-    noise = variance[:, None] * inverse(values[:, :width])
+    noise = variance[:, None] * reciprocal_or_zero(values[:, :width])
     below, above = 1 - noise * (1 - root) ** 2, 1 - noise * (1 + root) ** 2
     kept = first(ranks, width) & (above > 0)
     shares = resized(kept * xp.where(kept, below * above, 1) ** 0.5, size)

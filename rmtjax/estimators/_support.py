@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from rmtjax._core.arrays import Array, beta_of
-from rmtjax._core.either import dot, inverse, matmul, namespace, squared
+from rmtjax._core.either import dot, matmul, namespace, reciprocal_or_zero, squared
 from rmtjax._core.members import iterate
 from rmtjax.inference.spikes import unbiased
 
@@ -77,7 +77,7 @@ def _largest(scores: Array, ascending: Array, count: Array) -> Array:
 
 
 def _unit(vectors: Array) -> Array:
-    return vectors * inverse(dot(vectors, vectors.conj()).real ** 0.5)[..., None]
+    return vectors * reciprocal_or_zero(dot(vectors, vectors.conj()).real ** 0.5)[..., None]
 
 
 def _rarity(value: Array, gamma: Array) -> Array:

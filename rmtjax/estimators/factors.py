@@ -3,7 +3,7 @@
 import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike
-from rmtjax._core.either import constant, inverse, matmul, namespace, resized, squared
+from rmtjax._core.either import constant, matmul, namespace, reciprocal_or_zero, resized, squared
 from rmtjax.estimators._checks import as_data, checked_sizes
 from rmtjax.estimators._results import Fitted, finished, result_type
 from rmtjax.estimators._stacks import Outcome
@@ -28,7 +28,7 @@ class Factors(Fitted):
         """The expected factors, given each row's entries that are not NaN."""
         rows = self._centred(X)
         xp, seen = namespace(rows), ~namespace(rows).isnan(rows)
-        weighted = self.components.conj() * inverse(self.noise_variance)[..., None, :]
+        weighted = self.components.conj() * reciprocal_or_zero(self.noise_variance)[..., None, :]
         right = matmul(xp.where(seen, rows, 0), weighted.mT)
         patterns = seen[..., :1, :] if xp is np and seen.all() else seen
         gram = matmul(

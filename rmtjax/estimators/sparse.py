@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced
-from rmtjax._core.either import dot, epsilon, inverse, matmul, namespace, squared
+from rmtjax._core.either import dot, epsilon, matmul, namespace, reciprocal_or_zero, squared
 from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
 from rmtjax.estimators._deflation import Tests, deflate
 from rmtjax.estimators._noise import Whitening, no_whitening, whitening
@@ -133,7 +133,7 @@ def _sparse_pca(
     sound = (squares[:, 0] > 0) & (noise.rank >= 0)
     # Data with no noise still needs a unit.
     unit = xp.where(sound, xp.maximum(variance, epsilon(p) * squares[:, 0] / coverage.dof), 1)
-    rows = rows * (inverse(noise.scale) * unit[:, None] ** -0.5)[:, None]
+    rows = rows * (reciprocal_or_zero(noise.scale) * unit[:, None] ** -0.5)[:, None]
     known = xp.where(noise.needed, noise.rank, -1) if counted else size
     tests = Tests(sound * known, alpha if counted else None)
     masks, vectors, spikes = deflate(

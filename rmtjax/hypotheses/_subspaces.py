@@ -11,7 +11,6 @@ from rmtjax._core.either import (
     constant,
     epsilon,
     first,
-    inverse,
     matmul,
     namespace,
     squared,
@@ -32,11 +31,11 @@ def basis(matrix: Array, rounding: Array) -> Basis:
     """The span of the columns, less what errors of norm `rounding` in each could account for."""
     xp, fixed = namespace(matrix), constant(matrix)
     norms = xp.sqrt(squared(fixed).sum(-2, keepdims=True))
-    scale = inverse(norms) * (norms > 4 * rounding)
+    scale = reciprocal_or_zero(norms) * (norms > 4 * rounding)
     vectors, values, right = xp.linalg.svd(fixed * scale, full_matrices=False)
     doubt = xp.sqrt((squared(right) * (rounding * scale) ** 2).sum(-1))
     kept = values > 3 * doubt + 8 * epsilon(values) * values[..., :1]
-    transform = adjoint(right * scale) * (kept * inverse(values))[..., None, :]
+    transform = adjoint(right * scale) * (kept * reciprocal_or_zero(values))[..., None, :]
     if not is_jax(matrix):
         return Basis(vectors * kept[..., None, :], transform, kept.sum(-1))
     # The SVD has no derivative at ties. Any fixed transform followed by Cholesky has one.

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike, beta_of, is_jax, is_traced
-from rmtjax._core.either import choose, first, fold, inverse, matmul, namespace, put
+from rmtjax._core.either import choose, first, fold, matmul, namespace, put, reciprocal_or_zero
 from rmtjax._core.placement import staged
 from rmtjax.hypotheses._result import pvalue_text, static, table
 from rmtjax.hypotheses._roy import (
@@ -106,7 +106,7 @@ def _cca(X: Array, Y: Array, *, alpha: float, precision: float) -> CanonicalCorr
     x_weights, y_weights = x_weights / x_scale.mT, y_weights / y_scale.mT
     largest = xp.take_along_axis(x_weights, abs(x_weights).argmax(-2, keepdims=True), -2)
     failed = xp.isnan(fields["statistic"])
-    phase = largest.conj() * inverse(abs(largest))
+    phase = largest.conj() * reciprocal_or_zero(abs(largest))
     factor = xp.where(failed[..., None, None], np.nan, phase * (n - 1) ** 0.5)
     return CanonicalCorrelations(
         **fields,
@@ -132,7 +132,7 @@ def _singular_pairs(block: Array, count: Array) -> tuple[Array, Array, Array]:
     values, vectors = (part[0, ..., ::-1] for part in eigh(matmul(adjoint(tall), tall)[None]))
     cosines = tidied(values, count)
     vectors = vectors * first(namespace(block).asarray(count), values.shape[-1])[..., None, :]
-    images = matmul(tall, vectors) * inverse(_root(cosines))[..., None, :]
+    images = matmul(tall, vectors) * reciprocal_or_zero(_root(cosines))[..., None, :]
     return (cosines, vectors, images) if wide else (cosines, images, vectors)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike, as_floats, as_numbers, beta_of
-from rmtjax._core.either import constant, inverse, matmul, namespace, squared
+from rmtjax._core.either import constant, matmul, namespace, reciprocal_or_zero, squared
 from rmtjax._core.labels import column_names
 from rmtjax._core.placement import staged
 from rmtjax.hypotheses._roy import (
@@ -92,7 +92,7 @@ def _regression(
     if contrast is not None:
         # In the coordinates of `model.vectors` the hypothesis is `rows @ effects = 0`.
         contrast = contrast / scale
-        contrast = contrast * inverse(constant(abs(contrast).max(-1, keepdims=True)))
+        contrast = contrast * reciprocal_or_zero(constant(abs(contrast).max(-1, keepdims=True)))
         rows = matmul(contrast, model.transform)
         recovered = matmul(rows, matmul(adjoint(model.vectors), X))
         sizes = constant(squared(matmul(abs(contrast), abs(model.transform))).sum(-1)) ** 0.5

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import first, inverse, matmul, may, namespace, resized
+from rmtjax._core.either import first, matmul, may, namespace, reciprocal_or_zero, resized
 from rmtjax.inference.eigenvectors import overlaps
 from rmtjax.inference.noise.analysis import Analysis, analyse, normalised
 from rmtjax.inference.noise.eigenvalues import analyse_spectrum
@@ -125,7 +125,7 @@ def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
     excess, share = resized(excess, size), 1 + active * resized(noise.signal_share - 1, size)
     if may(share != 1):  # making up for gaps must keep the spikes in order
         ordered = -running_maximum(-excess / share)
-        share = xp.where(active & (share != 1), excess * inverse(ordered), 1)
+        share = xp.where(active & (share != 1), excess * reciprocal_or_zero(ordered), 1)
     return SpikeFit(
         spectrum=Spectrum.tree_unflatten(options.beta, (values, dof, p)),
         rank=xp.where(good, rank, -1),

@@ -1,7 +1,7 @@
 """How far sample components are from the true ones, and what follows for new samples."""
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import first, inverse, matmul, namespace, squared
+from rmtjax._core.either import first, matmul, namespace, reciprocal_or_zero, squared
 
 
 def bulk_overlaps(excess: Array, gamma: Array) -> Array:
@@ -20,7 +20,7 @@ def mixing(excess: Array, rank: Array, dof: Array) -> Array:
     size, spikes = excess.shape[1], 1 + excess
     apart = (spikes[..., None] - spikes[:, None]) ** 2 / spikes[..., None] / spikes[:, None]
     weights = first(rank, size)[:, None] / (1 + dof[:, None, None] * apart)
-    return weights * inverse(weights.sum(-1, keepdims=True))
+    return weights * reciprocal_or_zero(weights.sum(-1, keepdims=True))
 
 
 def overlaps(excess: Array, rank: Array, dof: Array, p: Array) -> Array:
@@ -40,9 +40,9 @@ def loading_errors(
 ) -> Array:
     """The noise spreads over all columns by their scale; the other components by their loadings."""
     xp, size = namespace(excess), excess.shape[1]
-    white = squared(components * inverse(scale)[:, None])
+    white = squared(components * reciprocal_or_zero(scale)[:, None])
     length = white.sum(-1, keepdims=True)
-    white = white * inverse(length)
+    white = white * reciprocal_or_zero(length)
     inside = bulk_overlaps(excess, p / dof)[..., None]
     others = mixing(excess, rank, dof) * (1 - xp.eye(size, dtype=excess.dtype))
     outside = xp.maximum(1 - white.sum(1), 0) / xp.maximum(p - rank.astype(p.dtype), 1)[:, None]

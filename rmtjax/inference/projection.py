@@ -2,7 +2,7 @@
 
 from rmtjax._core.arrays import Array, is_jax
 from rmtjax._core.blocks import BLOCK_ENTRIES
-from rmtjax._core.either import constant, dot, epsilon, inverse, matmul, may, namespace
+from rmtjax._core.either import constant, dot, epsilon, matmul, may, namespace, reciprocal_or_zero
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.filters import Filter, filtered
 from rmtjax.inference.noise.report import Noise
@@ -30,7 +30,7 @@ def least_squares(rows: Array, components: Array, noise: Noise | None = None) ->
     """The scores that best explain each row's observed entries, with any `noise` made white."""
     xp = namespace(rows)
     weight = xp.ones((len(rows), 1, rows.shape[-1]), rows.real.dtype)
-    weight = weight if noise is None else inverse(noise.column_scale)[:, None]
+    weight = weight if noise is None else reciprocal_or_zero(noise.column_scale)[:, None]
     has_gaps, basis = xp.isnan(totals(rows, ROWS)), components * weight
     filled = xp.where(xp.isnan(rows), 0, rows) if may(has_gaps) else rows
     if noise is not None and may(noise.column_correlation != 0):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import inverse, namespace, resized
+from rmtjax._core.either import namespace, reciprocal_or_zero, resized
 from rmtjax._core.members import where_needed
 from rmtjax.laws.largest_wishart_root import edge_and_scale
 from rmtjax.laws.root_over_trace import RootOverTrace
@@ -78,9 +78,9 @@ def _lowered_moments(eigenvalues: Array, count: Array, orders: int) -> tuple[Arr
     xp, size = namespace(eigenvalues), eigenvalues.shape[-1]
     left = xp.maximum(count[:, None] - xp.arange(size, dtype=eigenvalues.dtype), 2)
     later = resized(eigenvalues[:, 1:], size)
-    later = later * inverse(later.sum(-1, keepdims=True))
+    later = later * reciprocal_or_zero(later.sum(-1, keepdims=True))
     means = [(tail_sums(later**q) + later**q) / left for q in range(1, orders + 1)]
-    return left, [mean * inverse(means[0] ** q) for q, mean in enumerate(means, 1)]
+    return left, [mean * reciprocal_or_zero(means[0] ** q) for q, mean in enumerate(means, 1)]
 
 
 def spread_length(eigenvalues: Array, count: Array, beta: int) -> tuple[Array, Array]:
@@ -119,7 +119,7 @@ def backed_by_spread(
     length, error = spread_length(eigenvalues, count, beta)
     # A spread within one standard error of the nominal one is taken as chance.
     length = xp.minimum(length * (1 + error * known[:, None]), xp.minimum(nominal, MOST_LENGTH))
-    share = eigenvalues * inverse(tail_sums(eigenvalues)) / xp.minimum(edge, 1)[:, None]
+    share = eigenvalues * reciprocal_or_zero(tail_sums(eigenvalues)) / xp.minimum(edge, 1)[:, None]
     share = share / _skew_factor(eigenvalues, count, length)
     most = xp.where(known, most_components(count), count // 2)
     candidate = (pvalues < alpha) & (taken < most[:, None])

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, epsilon, first, inverse, matmul, namespace, resized
+from rmtjax._core.either import dot, epsilon, first, matmul, namespace, reciprocal_or_zero, resized
 from rmtjax.inference.sphere import saddle_expansion
 
 KEPT_BELOW_SPIKES, RUN_GROWTH = 10, 1.4
@@ -63,8 +63,8 @@ def _summarised(values: Array, count: Array, size: int) -> tuple[Array, Array]:
     member = (run[:, None] == np.arange(run[-1] + 1)).astype(values.dtype)
     rest, weight = values[..., start:], count[..., start:]
     total = matmul(weight, member)
-    mean = matmul(weight * rest, member) * inverse(total)
-    variance = matmul(weight * (rest - mean[..., run]) ** 2, member) * inverse(total)
+    mean = matmul(weight * rest, member) * reciprocal_or_zero(total)
+    variance = matmul(weight * (rest - mean[..., run]) ** 2, member) * reciprocal_or_zero(total)
     deviation = xp.sqrt(variance + epsilon(values) ** 2)
     return (
         xp.concatenate([values[..., :start], mean + deviation, mean - deviation], -1),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rmtjax._core.either import inverse
+from rmtjax._core.either import reciprocal_or_zero
 from rmtjax.inference.noise.autoregression import order
 from rmtjax.inference.noise.report import Use
 
@@ -122,7 +122,7 @@ def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[
         marks = ["barely significant"] * int(barely[j])
         marks += ["not significant"] * int(pvalues[j] >= fit.alpha)
         if fit.components is not None:
-            weight = abs(fit.components[j] * inverse(fit.noise.column_scale)) ** 2
+            weight = abs(fit.components[j] * reciprocal_or_zero(fit.noise.column_scale)) ** 2
             # Noise blurs a component, so compare with the part of it that is real.
             real = min(0.9, max(0.8 * fit.overlaps[j], 0.3) if len(weight) >= 10 else 1)
             if weight.max() > real * weight.sum() and np.sort(weight)[-2] < weight.max() / 5:

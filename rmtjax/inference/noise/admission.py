@@ -7,7 +7,7 @@ had made: once one is out of the residual, nothing there shows what was wrong.
 import numpy as np
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import epsilon, first, inverse, may, namespace
+from rmtjax._core.either import epsilon, first, may, namespace, reciprocal_or_zero
 from rmtjax._core.members import select
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.screen import Screen
@@ -50,7 +50,7 @@ def within_reach(values: Array, shape: Shape, state: Search, screen: Screen) -> 
     share = xp.where(gaps > MANY_GAPS, ADMITTED_SHARE_WITH_GAPS, share)
     reach = (values >= (share * (values * out).max(1))[:, None]).sum(1).astype(np.int32)
     now, before = (
-        (part * out).max(1) * inverse(noise_level(part, state.admitted, shape))
+        (part * out).max(1) * reciprocal_or_zero(noise_level(part, state.admitted, shape))
         for part in (values, state.values)
     )
     just_in = (gaps > MANY_GAPS) & (state.admitted > state.earlier)
@@ -64,7 +64,9 @@ def within_reach(values: Array, shape: Shape, state: Search, screen: Screen) -> 
 def is_falling(values: Array, state: Search, screen: Screen) -> Array:
     """Is the strongest component still out an error of filling in, which shrinks every round?"""
     xp, out = namespace(values), ~first(state.admitted, values.shape[1])
-    now, before = ((part * out).max(1) * inverse(part[:, 0]) for part in (values, state.values))
+    now, before = (
+        (part * out).max(1) * reciprocal_or_zero(part[:, 0]) for part in (values, state.values)
+    )
     # Refitted scales lower it too, so with few gaps it takes a steep fall.
     by_gaps = (state.stage == Stage.WHITE) | (share_missing(screen) > MANY_GAPS)
     return (
@@ -115,6 +117,6 @@ def noise_level(values: Array, count: Array, shape: Shape) -> Array:
 def trust(values: Array, admitted: Array, shape: Shape) -> Array:
     """The shrinker of Gavish and Donoho (2017), as a share of each admitted singular value."""
     xp, a, b = namespace(values), shape.dof[:, None] ** 0.5, shape.p[:, None] ** 0.5
-    noise = noise_level(values, admitted, shape)[:, None] * inverse(values)
+    noise = noise_level(values, admitted, shape)[:, None] * reciprocal_or_zero(values)
     share = xp.sqrt(xp.maximum(1 - noise * (a + b) ** 2, 0) * abs(1 - noise * (a - b) ** 2))
     return share * first(admitted, values.shape[1])

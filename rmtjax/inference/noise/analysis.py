@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import constant, dot, inverse, may, namespace, squared
+from rmtjax._core.either import constant, dot, may, namespace, reciprocal_or_zero, squared
 from rmtjax.inference.noise.admission import pvalues
 from rmtjax.inference.noise.autoregression import partial_correlations
 from rmtjax.inference.noise.checks import OTHER_LIMIT, spread_excess
@@ -63,8 +63,12 @@ def analyse(
     column_scale, signal, noise = _scales(part.column_weight, seen.columns, COLUMNS)
     if options.weighted:  # as in a weighted covariance
         weights = squared(part.row_weight)
-        total = weights.sum(1) - options.center * dot(weights, weights) * inverse(weights.sum(1))
-        row_signal = row_noise = (seen.rows.kept.sum(1) - options.center) * inverse(total)
+        total = weights.sum(1) - options.center * dot(weights, weights) * reciprocal_or_zero(
+            weights.sum(1)
+        )
+        row_signal = row_noise = (seen.rows.kept.sum(1) - options.center) * reciprocal_or_zero(
+            total
+        )
     signal, noise = signal * row_signal, noise * row_noise
     eigenvalues = values * (noise / shape.dof)[:, None]
 
@@ -94,7 +98,7 @@ def analyse(
         clipped=clipped.astype(np.int32),
         lost_dimensions=(shape.lost + shape.lost_rows).astype(np.int32),
         effective_length=effective,
-        signal_share=_signal_share(part, seen, noise * inverse(signal)),
+        signal_share=_signal_share(part, seen, noise * reciprocal_or_zero(signal)),
         known_variance=noise if options.known else xp.full_like(noise, xp.nan),
     )
     walks = is_random_walk(state, seen)
@@ -105,10 +109,10 @@ def analyse(
 
 def _scales(weight: Array, positions: Positions, axis: int) -> tuple[Array, Array, Array]:
     """Relative noise scales, and what the whitening divided the signal's and noise's power by."""
-    xp, scale = namespace(weight), inverse(weight)
-    variance = scale**2 * inverse(gain(positions, axis) ** 2 * positions.observed)
+    xp, scale = namespace(weight), reciprocal_or_zero(weight)
+    variance = scale**2 * reciprocal_or_zero(gain(positions, axis) ** 2 * positions.observed)
     noise = average(variance, positions.kept)
-    relative = variance * inverse(noise)[:, None]
+    relative = variance * reciprocal_or_zero(noise)[:, None]
     relative = xp.sqrt(xp.where(weight > 0, relative, 1)) * positions.kept
     return relative, average(scale**2, positions.kept), noise
 
@@ -123,10 +127,10 @@ def _signal_share(part: Moving, seen: Screen, dense: Array) -> Array:
     if not may(seen.missing > 0):
         return xp.ones((len(dense), part.loadings.shape[-1]), dense.dtype)
     power = squared(part.loadings * part.column_weight[..., None])
-    power = (power * inverse(power.sum(1, keepdims=True))).mT
-    sparsity = inverse(columns.observed)
-    observed = inverse(dot(power, sparsity[:, None]))
-    lost = xp.maximum(1 - observed, 1e-6) ** inverse(dot(power, power))
+    power = (power * reciprocal_or_zero(power.sum(1, keepdims=True))).mT
+    sparsity = reciprocal_or_zero(columns.observed)
+    observed = reciprocal_or_zero(dot(power, sparsity[:, None]))
+    lost = xp.maximum(1 - observed, 1e-6) ** reciprocal_or_zero(dot(power, power))
     share = (dense * average(sparsity, columns.kept))[:, None] * observed * (1 - lost)
     return xp.where((seen.missing > 0)[:, None] & (share > 0), share, 1)
 
@@ -145,6 +149,6 @@ def normalised(scores: Array, loadings: Array) -> tuple[Array, Array]:
     """The same product, from unit loadings whose largest entry is positive."""
     xp = namespace(scores)
     largest = xp.take_along_axis(loadings, squared(loadings).argmax(1)[:, None], 1)
-    loadings = loadings * inverse(largest)
+    loadings = loadings * reciprocal_or_zero(largest)
     length = xp.sqrt(xp.maximum(squared(loadings).sum(1, keepdims=True), 0.5))
     return scores * (largest * length), loadings / length

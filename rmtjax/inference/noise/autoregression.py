@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, fold, inverse, matmul, namespace, resized
+from rmtjax._core.either import dot, fold, matmul, namespace, reciprocal_or_zero, resized
 from rmtjax._core.members import picked
 from rmtjax.inference.noise.tables import previous
 
@@ -27,7 +27,7 @@ def is_used(taps: Array) -> Array:
 
 def partial_correlations(taps: Array) -> Array:
     """At lags 1, 2, ...; zero past the order."""
-    return -(taps.diagonal(axis1=1, axis2=2) * inverse(taps[..., 0]))[:, 1:]
+    return -(taps.diagonal(axis1=1, axis2=2) * reciprocal_or_zero(taps[..., 0]))[:, 1:]
 
 
 def order(partials: Array) -> Array:
@@ -91,7 +91,7 @@ def burg(products: Array, floor: Array) -> Array:
     """Burg's (1968) taps of every order, as if white noise of this relative variance were added."""
     xp, size = namespace(products), products.shape[1]
     products = products + products[:, ::-1, ::-1]
-    products = products * inverse(products.trace(axis1=1, axis2=2) / size)[:, None, None]
+    products = products * reciprocal_or_zero(products.trace(axis1=1, axis2=2) / size)[:, None, None]
     products = products + floor[:, None, None] * xp.eye(size, dtype=products.dtype)
 
     def partial(_: Array, forward: Array, backward: Array) -> Array:

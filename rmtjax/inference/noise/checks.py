@@ -1,7 +1,7 @@
 """Is the noise white? Together these checks turn away about 1.5% of white data sets."""
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, epsilon, inverse, namespace
+from rmtjax._core.either import dot, epsilon, namespace, reciprocal_or_zero
 from rmtjax._core.members import select
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.residual import Margin, Residual, unevenness
@@ -57,11 +57,13 @@ def looks_white(
     values, shape, beta = state.values, state.shape, options.beta
     k, kept = count.astype(values.dtype), screen.columns.kept
     # Missing entries make variances less certain and tails heavier, by this factor.
-    sparse = dot(kept, inverse(screen.columns.observed)) / kept.sum(1)
+    sparse = dot(kept, reciprocal_or_zero(screen.columns.observed)) / kept.sum(1)
 
     def score(margin: Margin, counted: Array, ratio: Array, tails: Array | float) -> Array:
         df = (counted * (margin.room > 0)).sum(1) - 1
-        return normal_score(ratio * beta / 2 / sparse * (1 + inverse(df)), df / (1 + tails))
+        return normal_score(
+            ratio * beta / 2 / sparse * (1 + reciprocal_or_zero(df)), df / (1 + tails)
+        )
 
     # A weak spike along one column leaves part of itself in that column's residual.
     loud = columns.leverage > (0.1 + 3 * k / shape.p)[:, None]
@@ -80,7 +82,7 @@ def looks_white(
     # Bartlett's statistic, which also sees the quiet columns that go with a loud one.
     relative = columns.variance / (dot(columns.variance, counted) / counted.sum(1))[:, None]
     bartlett = 2 * dot(relative - 1 - xp.log(relative + 1e-30), counted) * columns.length
-    bartlett *= inverse(dot(columns.room**2, counted)) / (1 + 1 / 3 / columns.length)
+    bartlett *= reciprocal_or_zero(dot(columns.room**2, counted)) / (1 + 1 / 3 / columns.length)
     white = score(columns, counted, bartlett, 0) < COLUMN_LIMIT - 0.3 * doubt
     for margin, positions in (rows, screen.rows), (columns, screen.columns):
         tighter = (OTHER_LIMIT / other_limit) ** 2
@@ -93,7 +95,7 @@ def looks_white(
     white &= score(rows, screen.rows.kept, unevenness(rows), 6 / beta / rows.length) < other_limit
     white &= spread_excess(values, count, shape, beta)[1] < other_limit
     # A wild row passes as a component, and shows only in that component's scores.
-    share = (rows.leverage * inverse(rows.leverage + rows.room)).max(1)
+    share = (rows.leverage * reciprocal_or_zero(rows.leverage + rows.room)).max(1)
     wildest = -xp.log1p(-xp.minimum(share, 0.9999)) * (shape.dof - k / 2 - 1)
     rare = xp.log(1000 * shape.dof)
     limit = (2 * rare - xp.log(4 * xp.pi * rare)) ** 0.5
@@ -104,9 +106,9 @@ def looks_white(
 
 def is_ordered(state: Search, residual: Residual, screen: Screen) -> list[Array]:
     """Are neighbouring rows, and columns, more alike than a shuffle would leave them?"""
-    shares = state.values * inverse(state.values.sum(1, keepdims=True))
+    shares = state.values * reciprocal_or_zero(state.values.sum(1, keepdims=True))
     return [
-        is_serial(margin.whole_correlation, positions.back, inverse(dot(shares, shares)))
+        is_serial(margin.whole_correlation, positions.back, reciprocal_or_zero(dot(shares, shares)))
         for margin, positions in zip(residual[:2], screen[:2], strict=True)
     ]
 

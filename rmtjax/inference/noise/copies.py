@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, epsilon, inverse, may, namespace
+from rmtjax._core.either import dot, epsilon, may, namespace, reciprocal_or_zero
 from rmtjax._core.members import where_needed
 from rmtjax.inference.noise.tables import COLUMNS, Streamed, previous, products, sweep
 
@@ -99,7 +99,7 @@ def linked_columns(table: Array | Streamed, mean: Array, norm: Array, neighbours
         raw = block + mean[:, None]
         tolerance, half = 1e-5 * norm[:, None] * table.shape[1] ** -0.5, block.shape[COLUMNS] // 2
         near, far = ((abs(raw - xp.roll(raw, by, COLUMNS)) <= tolerance).sum(1) for by in (1, half))
-        block = block * inverse(norm)[:, None]
+        block = block * reciprocal_or_zero(norm)[:, None]
         return None, (near, far, products(block, xp.roll(block, half, COLUMNS), COLUMNS))
 
     def decide(_: Array, fixed: Any) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import inverse, may, squared
+from rmtjax._core.either import may, reciprocal_or_zero, squared
 from rmtjax._core.members import Guard, select
 from rmtjax.inference.noise import autoregression, serial
 from rmtjax.inference.noise.screen import Screen
@@ -60,4 +60,4 @@ def mean_direction(model: Model, screen: Screen, guard: Guard) -> tuple[Array, A
     """The unit vector that a constant column becomes, and that column's length."""
     direction = decorrelated(screen.rows.kept[..., None], model, screen, guard, [ROWS])[..., 0]  # type: ignore[index]
     length = squared(direction).sum(1) ** 0.5
-    return direction * inverse(length)[:, None], length
+    return direction * reciprocal_or_zero(length)[:, None], length

@@ -5,7 +5,7 @@ away. Each test here tells one of those from an autoregression.
 """
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, inverse, may, namespace, uniform
+from rmtjax._core.either import dot, may, namespace, reciprocal_or_zero, uniform
 from rmtjax._core.members import where_needed
 from rmtjax.inference.noise.order import Round
 from rmtjax.inference.noise.serial import (
@@ -86,13 +86,15 @@ def _correlations(
         size = mean_over_pairs(own, back)[0] / (1 - taken)
         twice = back * (neighbours(back, back) > 0)
         one, two = (
-            mean_over_pairs(s, b)[0] * inverse(size) + taken
+            mean_over_pairs(s, b)[0] * reciprocal_or_zero(size) + taken
             for s, b in ((near, back), (far, twice))
         )
         # Centring a short, persistent series lowers its correlation, but not its differences.
-        most = (0.85 * inverse(abs(one))).clip(1, 1 + 6 * taken)
-        share = (((1 - two) * inverse(1 - one) - 1) * inverse(one)).clip(0, most)
-        each = near * inverse(xp.sqrt(own * neighbours(own, back)))
+        most = (0.85 * reciprocal_or_zero(abs(one))).clip(1, 1 + 6 * taken)
+        share = (((1 - two) * reciprocal_or_zero(1 - one) - 1) * reciprocal_or_zero(one)).clip(
+            0, most
+        )
+        each = near * reciprocal_or_zero(xp.sqrt(own * neighbours(own, back)))
         each += ((one - mean_over_pairs(each, back)[0]) * (taken > 0))[:, None]
         guesses.append(each * xp.where(share > 0.4, share, 0)[:, None])
     lengths = [(back > 0).sum(1) + 1 for back in backs]
@@ -111,8 +113,8 @@ def _stand_in_groups(sums: list[Array], back: Array) -> Array:
     """
     xp, (own, near, far) = namespace(back), sums
     before = neighbours(own, back)
-    near = near * inverse(xp.sqrt(own * before)) * (back > 0)
-    far = far * inverse(xp.sqrt(own * neighbours(before, back)))
+    near = near * reciprocal_or_zero(xp.sqrt(own * before)) * (back > 0)
+    far = far * reciprocal_or_zero(xp.sqrt(own * neighbours(before, back)))
     chain = near * neighbours(near, back)
     gap = xp.sign(chain) * xp.sqrt(abs(chain)) - chain
     return dot(far - chain, gap) > dot(gap, gap) / 2

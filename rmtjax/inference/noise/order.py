@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import first, inverse, matmul, namespace
+from rmtjax._core.either import first, matmul, namespace, reciprocal_or_zero
 from rmtjax._core.members import select, where_needed
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.filters import decorrelated
@@ -93,7 +93,7 @@ def _order_in_residual(
     xp, rest = namespace(own), state.values * ~first(state.admitted, state.values.shape[1])
     # The chance level is that of a shuffle, which keeps the spread of the eigenvalues.
     white = own / other
-    spread = xp.maximum(own * (rest**2).sum(1) * inverse(rest.sum(1) ** 2) - 1, white)
+    spread = xp.maximum(own * (rest**2).sum(1) * reciprocal_or_zero(rest.sum(1) ** 2) - 1, white)
     sizes = -xp.log1p(-(partials[:, 1:] ** 2)).cumsum(1)
     gains = sizes * (count * own / spread)[:, None] - PRICE * xp.ones_like(sizes).cumsum(1)
     best = gains.argmax(1)
@@ -122,7 +122,7 @@ def _beats_components(
     xp, size, k = namespace(own), state.values.shape[1], (state.admitted - clear).astype(own.dtype)
     length, samples, rest = own + k, other + k, ~first(state.admitted, size)
     doubtful = ~first(clear, size) & ~rest
-    ratios = state.values * (own * inverse((state.values * rest).sum(1)))[:, None]
+    ratios = state.values * (own * reciprocal_or_zero((state.values * rest).sum(1)))[:, None]
     mean = (own + (ratios * doubtful).sum(1)) / length
     worth = samples * (length * xp.log(mean) - xp.log(xp.where(doubtful, ratios, 1)).sum(1))
     worth -= 1.2 * k * (own + k / 2)  # about what as many directions of white noise would gain
@@ -141,7 +141,9 @@ def _left_in(side: Side, taken: Array, noise: Array, columns: Half) -> Array:
 
     A doubtful component counts towards a filter in use, but never as a reason to begin one.
     """
-    refill = noise[:, None] * inverse(products(columns.white, columns.white, COLUMNS)[:, 1:])
+    refill = noise[:, None] * reciprocal_or_zero(
+        products(columns.white, columns.white, COLUMNS)[:, 1:]
+    )
     return select(autoregression.is_used(side.taps), 1 - taken, refill).clip(0, 1)
 
 
@@ -166,7 +168,7 @@ def _lagged_products(axis: int, this: Round, out: Array) -> tuple[Array, Array]:
 
     half = decorrelated(cleaned, used, screen, where_needed, [ROWS + COLUMNS - axis])
     lagged, count = sweep(half, visit, (left, screen.rows.kept), (right, screen.columns.kept))[tall]
-    count = count * inverse(screen[1 - side].kept.sum(1))
+    count = count * reciprocal_or_zero(screen[1 - side].kept.sum(1))
     if axis == ROWS:  # the mean's direction is refilled too
         lagged = lagged + (abs(left[..., 0]).max(1) ** 2 * noise * count)[:, None, None, None]
     return lagged, count

@@ -7,7 +7,7 @@ same expected value for white noise, however many components there are.
 from typing import Any, NamedTuple
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, first, inverse, matmul, may, namespace, squared
+from rmtjax._core.either import dot, first, matmul, may, namespace, reciprocal_or_zero, squared
 from rmtjax.inference.noise.decompose import Gram, Shape, leading, singular_pairs
 from rmtjax.inference.noise.screen import Positions, Screen
 from rmtjax.inference.noise.serial import neighbour_products, neighbours
@@ -109,7 +109,9 @@ def measured(
     lengths = xp.maximum(shape.p - k, 1), xp.maximum(shape.dof - k, 1)
     level = by_column[0].sum(1) / (lengths[0] * lengths[1])
     fixed = [projector(direction[..., None], screen.rows), (1 - screen.columns.kept, 0)]
-    runs = (shape.lost_rows * inverse(screen.rows.kept.sum(1)))[:, None]  # as if of one length
+    runs = (shape.lost_rows * reciprocal_or_zero(screen.rows.kept.sum(1)))[
+        :, None
+    ]  # as if of one length
     fixed[0] = (fixed[0][0] + (1 + runs) - screen.rows.kept, fixed[0][1] + runs * (1 - runs))
     short = int(left.shape[1] >= right.shape[1])
     lost = (shape.lost + shape.lost_rows * (1 - short) > 0)[:, None]
@@ -120,7 +122,7 @@ def measured(
         )
         fixed[short] = tuple(xp.where(lost, *pair) for pair in pairs)
     values = found.values[:, : left.shape[-1]] * out[:, 0]
-    above = values * inverse(level)[:, None] - (lengths[0] + lengths[1])[:, None]
+    above = values * reciprocal_or_zero(level)[:, None] - (lengths[0] + lengths[1])[:, None]
     half_width = 2 * (lengths[0] * lengths[1])[:, None] ** 0.5
     doubt = cautious[:, None] * (half_width / xp.maximum(above, half_width)) ** 2
     rows = _margin(by_row, left * out, values, doubt, fixed[0], screen.rows, lengths[0], level)
@@ -128,8 +130,8 @@ def measured(
         by_column, right * out, values, doubt, fixed[1], screen.columns, lengths[1], level
     )
     across = dot(columns.room, columns.room)
-    fourth = by_row[2] * (inverse(level) ** 2 * inverse(across))[:, None]
-    kurtosis = fourth.sum(1) * inverse(dot(rows.room, rows.room))
+    fourth = by_row[2] * (reciprocal_or_zero(level) ** 2 * reciprocal_or_zero(across))[:, None]
+    kurtosis = fourth.sum(1) * reciprocal_or_zero(dot(rows.room, rows.room))
     return Residual(rows._replace(fourth=fourth), columns, level, kurtosis)
 
 
@@ -149,25 +151,27 @@ def _margin(
     length: Array,
     level: Array,
 ) -> Margin:
-    xp, scale = namespace(level), inverse(level * length)[:, None]
+    xp, scale = namespace(level), reciprocal_or_zero(level * length)[:, None]
     leverage, correlation = projector(vectors, positions)
     room = xp.maximum(1 - leverage - fixed[0], 0) * positions.kept
     own, whole = projector(vectors, positions, values)
-    size = (own.sum(1) + sums[0].sum(1)) * inverse(positions.kept.sum(1))
+    size = (own.sum(1) + sums[0].sum(1)) * reciprocal_or_zero(positions.kept.sum(1))
     del own
-    whole = (whole + sums[1]) * inverse(size)[:, None] + fixed[1]
+    whole = (whole + sums[1]) * reciprocal_or_zero(size)[:, None] + fixed[1]
     correlation += sums[1] * scale + fixed[1]
     variance = sums[0] * scale + 1 - room
     if may(doubt > 0):
         own, shared = projector(vectors, positions, doubt * (values * scale - 1))
-        total = 1 + own.sum(1, keepdims=True) * inverse(positions.kept.sum(1, keepdims=True))
+        total = 1 + own.sum(1, keepdims=True) * reciprocal_or_zero(
+            positions.kept.sum(1, keepdims=True)
+        )
         variance, correlation = (variance + own) / total, (correlation + shared) / total
         variance = xp.where(positions.kept > 0, variance, 1)
-    taken = (values > 0) * (1 - doubt) * (1 - inverse(values * scale))
+    taken = (values > 0) * (1 - doubt) * (1 - reciprocal_or_zero(values * scale))
     return Margin(variance, room, leverage, room, correlation, whole, taken, length)
 
 
 def unevenness(margin: Margin, counted: Array | float = 1) -> Array:
     """The variance of the variances, times their length. For white noise it is 2 / beta."""
     excess, room = (margin.variance - 1) * counted, margin.room * counted
-    return margin.length * dot(excess, excess) * inverse(dot(room, room))
+    return margin.length * dot(excess, excess) * reciprocal_or_zero(dot(room, room))

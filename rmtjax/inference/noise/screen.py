@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, epsilon, inverse, matmul, may, namespace, uniform
+from rmtjax._core.either import dot, epsilon, matmul, may, namespace, reciprocal_or_zero, uniform
 from rmtjax.inference.noise import copies
 from rmtjax.inference.noise.report import Use
 from rmtjax.inference.noise.serial import neighbour_products, steps_back
@@ -61,7 +61,7 @@ def screen(
 
     total, absent = sweep(table, add_up, None, None)[1]
     count, incomplete = n - absent, may(absent > 0)
-    mean = xp.where(xp.isfinite(total), total, 0) * inverse(count) * center
+    mean = xp.where(xp.isfinite(total), total, 0) * reciprocal_or_zero(count) * center
     table = kept_if_small(
         transformed(table, lambda block, _, mean: block - mean[:, None], None, mean)
     )
@@ -74,7 +74,9 @@ def screen(
 
     total, squares = sweep(filled, spread, None, None)[1]
     finite = xp.isfinite(squares.sum(1))
-    squares = squares - center * abs(total) ** 2 * inverse(count)  # the mean's own rounding
+    squares = squares - center * abs(total) ** 2 * reciprocal_or_zero(
+        count
+    )  # the mean's own rounding
     varies = finite[:, None] & (squares > count * abs(4 * epsilon(mean) * mean) ** 2)
     norm = xp.sqrt(xp.where(varies, squares, 0))
     column_use = xp.where(varies, Use.KEPT, xp.where(count > 0, Use.CONSTANT, Use.EMPTY))
@@ -98,7 +100,7 @@ def screen(
             single[:, None] & (varies.sum(1) > 2)[:, None], xp.arange(p), column_source
         )
         size = column_keys[..., 0] * norm
-        multiple = size * inverse(xp.take_along_axis(size, column_source, 1))
+        multiple = size * reciprocal_or_zero(xp.take_along_axis(size, column_source, 1))
         row_use = xp.where(row_source != xp.arange(n), Use.COPY, row_use)
         centred_runs = _centred_runs(row_keys, row_use == Use.KEPT, varies).astype(real)
         linked = copies.linked_columns(table, mean, norm, neighbours)
@@ -107,13 +109,13 @@ def screen(
 
     rows = _positions(row_use, seen, row_source, block_starts(table, ROWS))
     if incomplete:
-        typical = dot(rows.kept, seen) * inverse(rows.kept.sum(1))
-        rows = rows._replace(observed=seen * inverse(typical)[:, None])
-    share = count * inverse((seen > 0).sum(1, keepdims=True).astype(real))
+        typical = dot(rows.kept, seen) * reciprocal_or_zero(rows.kept.sum(1))
+        rows = rows._replace(observed=seen * reciprocal_or_zero(typical)[:, None])
+    share = count * reciprocal_or_zero((seen > 0).sum(1, keepdims=True).astype(real))
     columns = _positions(
         column_use, xp.minimum(share, 1), column_source, block_starts(table, COLUMNS)
     )
-    deviation = norm * inverse(xp.sqrt(count))
+    deviation = norm * reciprocal_or_zero(xp.sqrt(count))
     return table, Screen(
         rows, columns, mean, deviation, multiple, absent.sum(1), centred_runs, finite
     )
@@ -134,7 +136,7 @@ def _count_observed(block: Array, _: None, varies: Array) -> tuple[Array, None]:
 
 def _projections(table: Array | Streamed, norm: Array) -> tuple[Array, Array, Array]:
     """Keys for the rows and for the columns, and each column's correlation with the last."""
-    xp, (_, n, p), scale = namespace(norm), table.shape, inverse(norm)
+    xp, (_, n, p), scale = namespace(norm), table.shape, reciprocal_or_zero(norm)
     halves = (np.arange(p)[:, None] + np.arange(copies.PROBES)) % 2 == 0
     across = scale[..., None] * (n / p) ** 0.5 * (copies.probes(p) * halves)
     down = xp.asarray(copies.probes(n), norm.dtype)

@@ -1,7 +1,7 @@
 """Correlation between neighbouring rows, or columns: a first-order autoregression along each."""
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, inverse, may, namespace
+from rmtjax._core.either import dot, may, namespace, reciprocal_or_zero
 from rmtjax.inference.noise.tables import products
 
 # In standard errors.
@@ -61,7 +61,7 @@ def mean_over_pairs(values: Array, back: Array) -> tuple[Array, Array]:
     """The mean over positions that have a neighbour, and their number."""
     pairs = (back > 0).astype(values.dtype)
     count = pairs.sum(1)
-    return dot(values, pairs) * inverse(count), count
+    return dot(values, pairs) * reciprocal_or_zero(count), count
 
 
 def is_serial(correlations: Array, back: Array, length: Array) -> Array:
@@ -85,7 +85,7 @@ def coefficients(
         noise = (1 - correlations.clip(-1, 1) ** 2) ** 2
         limit = 1.4 + 2 * (2 / xp.maximum(pairs, 1)) ** 0.5
         real = spread > limit * mean_over_pairs(noise, back)[0]
-        own = (lag + (correlations - lag) * (1 - noise * inverse(spread)[:, None])).clip(
+        own = (lag + (correlations - lag) * (1 - noise * reciprocal_or_zero(spread)[:, None])).clip(
             -0.95, 0.95
         )
         lag = xp.where(real[:, None], own, lag)
@@ -103,5 +103,5 @@ def come_and_go(correlations: Array, back: Array, length: Array) -> Array:
     """Do they vary by much of their mean, and beyond chance? Those of sorted replicates do."""
     mean, pairs = mean_over_pairs(correlations, back)
     variance = mean_over_pairs((correlations - mean[:, None]) ** 2, back)[0]
-    chance = (2 + SERIAL_LIMIT * (2 * inverse(pairs)) ** 0.5) / length
+    chance = (2 + SERIAL_LIMIT * (2 * reciprocal_or_zero(pairs)) ** 0.5) / length
     return variance > namespace(back).maximum(chance, mean**2 / 2)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import inverse, squared
+from rmtjax._core.either import reciprocal_or_zero, squared
 from rmtjax._core.members import everywhere, nowhere, where_needed
 from rmtjax.inference.noise.decompose import gram
 from rmtjax.inference.noise.filters import decorrelated, mean_direction
@@ -93,4 +93,4 @@ def _following_jvp(options: Options, size: int, primals: Any, tangents: Any) -> 
 
 
 def _growth(value: Array, base: Array) -> Array:
-    return jnp.where(base > 0, value * inverse(base), 1) ** 0.5
+    return jnp.where(base > 0, value * reciprocal_or_zero(base), 1) ** 0.5

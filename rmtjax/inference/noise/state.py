@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import inverse, namespace, uniform
+from rmtjax._core.either import namespace, reciprocal_or_zero, uniform
 from rmtjax.inference.noise.autoregression import most_order
 from rmtjax.inference.noise.decompose import Shape
 from rmtjax.inference.noise.screen import Screen
@@ -69,18 +69,21 @@ def start(screen: Screen, prior: Prior, options: Options) -> Search:
         size = most_order(kept.shape[1]) + 1
         taps = xp.zeros((members, size, size), kept.dtype)
         return Side(
-            kept * inverse(scale), uniform(0, kept), taps, xp.zeros((*kept.shape, width), dtype)
+            kept * reciprocal_or_zero(scale),
+            uniform(0, kept),
+            taps,
+            xp.zeros((*kept.shape, width), dtype),
         )
 
     # Filling in leaves an entry's noise at the gain times the root of the share observed.
-    row_scale = gain(rows, ROWS) * (rows.observed * inverse(prior.weights)) ** 0.5
+    row_scale = gain(rows, ROWS) * (rows.observed * reciprocal_or_zero(prior.weights)) ** 0.5
     column_scale = gain(columns, COLUMNS) * (columns.observed * prior.variances) ** 0.5
     if not options.known:  # so that fourth powers stay in range, whatever the units
         column_scale *= (screen.deviation * columns.kept).max(1, keepdims=True)
     model = Model(
         rows=side(row_scale, rows.kept),
         columns=side(column_scale, columns.kept),
-        plain_weight=columns.kept * inverse(screen.deviation),
+        plain_weight=columns.kept * reciprocal_or_zero(screen.deviation),
         shift=xp.zeros((members, p), dtype),
         trust=values[:, :width],
         most_weight=columns.kept + xp.inf,

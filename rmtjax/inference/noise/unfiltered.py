@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, inverse, matmul, may, namespace, uniform
+from rmtjax._core.either import dot, matmul, may, namespace, reciprocal_or_zero, uniform
 from rmtjax._core.members import Guard, select
 from rmtjax.inference.noise.decompose import Gram
 from rmtjax.inference.noise.filters import decorrelated
@@ -57,7 +57,7 @@ def halves(
 
     def down(_: Any, fixed: Any) -> Any:
         cleaned, used, screen, length, columns = fixed
-        constant = (screen.rows.kept * inverse(length)[:, None])[..., None]
+        constant = (screen.rows.kept * reciprocal_or_zero(length)[:, None])[..., None]
         half = decorrelated(cleaned, used, screen, guard, [COLUMNS])
         return sweep(half, visit_rows, (constant, screen.rows.back), columns)[0]
 
@@ -67,7 +67,7 @@ def halves(
         return sweep(half, visit_columns, left, screen.columns.back)[1]
 
     rows, columns, fixed = used.rows, used.columns, (cleaned, used, screen)
-    plain = left * inverse(rows.weight)[..., None] if may(rows.weight != 1) else left
+    plain = left * reciprocal_or_zero(rows.weight)[..., None] if may(rows.weight != 1) else left
     dual = found.means, vectors[1].conj() / size
     by_row = guard(
         rows.is_filtered, down, (plain, (uniform(0, rows.lag),) * 2), (*fixed, length, dual)
@@ -80,11 +80,11 @@ def halves(
 
 def in_data_units(model: Model, rows: Half, columns: Half, length: Array) -> Model:
     """The model with these components and means in place of its own."""
-    right = columns.plain * inverse(model.columns.weight)[..., None]
+    right = columns.plain * reciprocal_or_zero(model.columns.weight)[..., None]
     return model._replace(
         rows=model.rows._replace(factors=rows.plain[..., 1:]),
         columns=model.columns._replace(factors=right[..., 1:]),
-        shift=model.shift + right[..., 0] * inverse(length)[:, None],
+        shift=model.shift + right[..., 0] * reciprocal_or_zero(length)[:, None],
     )
 
 
@@ -100,8 +100,8 @@ def measured(
 
     own, shared = less(columns, screen.columns, xp.ones_like(level)[:, None], across.taken)
     plain = across._replace(
-        variance=own * inverse(level * across.length)[:, None] + 1 - screen.columns.kept,
-        correlation=shared * inverse(own * neighbours(own, screen.columns.back)) ** 0.5,
+        variance=own * reciprocal_or_zero(level * across.length)[:, None] + 1 - screen.columns.kept,
+        correlation=shared * reciprocal_or_zero(own * neighbours(own, screen.columns.back)) ** 0.5,
     )
     across = select(used.columns.is_filtered, plain, across)
 
@@ -110,7 +110,7 @@ def measured(
     own, shared = less(rows, screen.rows, -(level * down.length)[:, None], down.taken * power)
     back = screen.rows.back
     weight = used.rows.weight**2 * (back > 0)
-    slope = dot(weight, shared) * inverse(dot(weight, neighbours(own, back)))
+    slope = dot(weight, shared) * reciprocal_or_zero(dot(weight, neighbours(own, back)))
     # One persistent column draws that up, gains weight by it, and draws it further. The filtered
     # rows' own correlation resists this, but alone would overshoot for smooth noise.
     resisting = mean_over_pairs(used.rows.lag + down.correlation, back)[0]

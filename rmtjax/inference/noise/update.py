@@ -1,7 +1,7 @@
 """The next noise model, from the residual of the last."""
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, inverse, may, namespace
+from rmtjax._core.either import dot, may, namespace, reciprocal_or_zero
 from rmtjax._core.members import select
 from rmtjax.inference.noise.autoregression import is_used
 from rmtjax.inference.noise.decompose import Shape
@@ -16,7 +16,7 @@ LEAST_GAIN, MOST_GAIN = 0.5, 4
 
 
 def average(values: Array, kept: Array) -> Array:
-    return dot(values, kept) * inverse(kept.sum(1))
+    return dot(values, kept) * reciprocal_or_zero(kept.sum(1))
 
 
 def clip_limit(shape: Shape) -> Array:
@@ -32,13 +32,18 @@ def row_variances(residual: Residual, weight: Array, kept: Array) -> Array:
     have none; scaling by those would tie skewed columns together, and invent a component.
     """
     xp, rows = namespace(weight), residual.rows
-    scale = inverse(weight) ** 2
-    scale = scale * inverse(average(rows.variance * scale, kept))[:, None]
+    scale = reciprocal_or_zero(weight) ** 2
+    scale = scale * reciprocal_or_zero(average(rows.variance * scale, kept))[:, None]
     variance = rows.variance * scale
     plain = rows._replace(variance=variance * kept + 1 - kept)
     total = unevenness(plain)
-    kurtosis = dot(rows.fourth * scale, scale) * inverse(dot(rows.room, rows.room))
-    shared = (total - kurtosis + 1) * inverse(total) * rows.length * inverse(rows.length - 1)
+    kurtosis = dot(rows.fourth * scale, scale) * reciprocal_or_zero(dot(rows.room, rows.room))
+    shared = (
+        (total - kurtosis + 1)
+        * reciprocal_or_zero(total)
+        * rows.length
+        * reciprocal_or_zero(rows.length - 1)
+    )
     shared = xp.where(shared > 2 * (2 / kept.sum(1)) ** 0.5, xp.minimum(shared, 0.999), 0)[:, None]
     typical = xp.exp(average(xp.log(xp.maximum(variance, 1e-12)), kept))
     # The logs of short rows' variances run low by about one over their length.
@@ -64,7 +69,7 @@ def updated(
     row_change = xp.ones_like(kept)
     if not weighted:
         variance = row_variances(residual, rows.weight, kept)
-        variance = variance * inverse(average(variance, kept))[:, None]
+        variance = variance * reciprocal_or_zero(average(variance, kept))[:, None]
         row_change = xp.where(kept > 0, variance * rows.weight**2, 1)
         rows = rows._replace(weight=kept * variance**-0.5)
     # The columns take the overall level, so that the whitened noise has unit variance.
@@ -73,10 +78,10 @@ def updated(
     column_change = xp.where(screen.columns.kept > 0, column_change, 1)
     weight = xp.minimum(columns.weight * column_change**-0.5, model.most_weight)
     plain = select(scaling & ~rows.is_filtered & ~columns.is_filtered, weight, model.plain_weight)
-    boost = xp.where(weight > 0, weight * inverse(plain), 1)
+    boost = xp.where(weight > 0, weight * reciprocal_or_zero(plain), 1)
     typical = xp.exp(average(xp.log(boost), screen.columns.kept))[:, None]
     weight = plain * boost.clip(LEAST_GAIN, MOST_GAIN * xp.maximum(typical, 1))
-    column_change = xp.where(weight > 0, columns.weight * inverse(weight), 1) ** 2
+    column_change = xp.where(weight > 0, columns.weight * reciprocal_or_zero(weight), 1) ** 2
     columns = columns._replace(weight=weight)
 
     largest, change = 0 * level, 0 * level
@@ -87,7 +92,7 @@ def updated(
             residual.rows,
             screen.rows.back,
             False,
-            row_change * inverse(average(row_change, kept))[:, None],
+            row_change * reciprocal_or_zero(average(row_change, kept))[:, None],
         ),
         (columns, residual.columns, screen.columns.back, True, column_change),
     ):
@@ -106,7 +111,9 @@ def updated(
             lag = select(refit, found, lag)
         drift, pairs = mean_over_pairs(lag - side.lag, back)
         moved = dot(logs, logs) / 2 + dot(lag - side.lag, lag - side.lag)
-        change += (moved * inverse(margin.room.sum(1)) + drift**2 * pairs / 10) * margin.length
+        change += (
+            moved * reciprocal_or_zero(margin.room.sum(1)) + drift**2 * pairs / 10
+        ) * margin.length
         sides.append(side._replace(lag=lag))
     return model._replace(rows=sides[0], columns=sides[1], plain_weight=plain), largest, change
 
@@ -122,7 +129,9 @@ def edge_factor(residual: Residual, model: Model, shape: Shape, beta: int) -> Ar
     rise = (excess + 1 - 2 / beta) * (residual.rows.length * residual.columns.length) ** -0.5
     # With rare events, a few chance coincidences make a large correlation.
     fewer, more = xp.minimum(shape.dof, shape.p), xp.maximum(shape.dof, shape.p)
-    coincidence = xp.maximum(residual.kurtosis**2 - 9, 0) * inverse(more * (fewer * more) ** 0.5)
+    coincidence = xp.maximum(residual.kurtosis**2 - 9, 0) * reciprocal_or_zero(
+        more * (fewer * more) ** 0.5
+    )
     allowance = 6.5 * coincidence + _filter_error(model.rows, shape.dof, shape.p)
     allowance += _filter_error(model.columns, shape.p, shape.dof)
     return xp.maximum(1 + rise, lowest_edge(shape, beta)) + allowance
@@ -130,10 +139,10 @@ def edge_factor(residual: Residual, model: Model, shape: Shape, beta: int) -> Ar
 
 def _filter_error(side: Side, own: Array, other: Array) -> Array:
     """How far an estimated filter may raise the edge, as measured on noise of many kinds."""
-    xp, lag, ratio = namespace(own), abs(side.lag).mean(1), own * inverse(other)
+    xp, lag, ratio = namespace(own), abs(side.lag).mean(1), own * reciprocal_or_zero(other)
     # The coefficient has a standard error, and in a short series a bias.
-    short = xp.minimum(lag / (1 - lag) * inverse(own), 0.5) ** 2
-    first_order = 3 * lag * inverse(own * other) ** 0.5 + short
+    short = xp.minimum(lag / (1 - lag) * reciprocal_or_zero(own), 0.5) ** 2
+    first_order = 3 * lag * reciprocal_or_zero(own * other) ** 0.5 + short
     # A steep filter raises whatever is not stationary, such as the ends of a smoothed series, to
     # a spike of about this excess.
     excess = xp.maximum(0.3 * xp.log(xp.maximum(side.noise_gain, 1)), ratio**0.5 + 1e-6)
@@ -144,5 +153,5 @@ def _filter_error(side: Side, own: Array, other: Array) -> Array:
 def lowest_edge(shape: Shape, beta: int) -> Array:
     """Equal variances in rows and columns lower it by at least this, whatever the kurtosis."""
     xp = namespace(shape.p)
-    finite = xp.maximum(1 - 4 * inverse(xp.minimum(shape.dof, shape.p)), 0)
-    return 1 - 2 / beta * finite * inverse(shape.dof * shape.p) ** 0.5
+    finite = xp.maximum(1 - 4 * reciprocal_or_zero(xp.minimum(shape.dof, shape.p)), 0)
+    return 1 - 2 / beta * finite * reciprocal_or_zero(shape.dof * shape.p) ** 0.5

@@ -7,7 +7,7 @@ and an autoregression along either.
 from typing import Any, NamedTuple
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import inverse, matmul, may, namespace, squared
+from rmtjax._core.either import matmul, may, namespace, reciprocal_or_zero, squared
 from rmtjax._core.members import select
 from rmtjax.inference.noise import autoregression
 from rmtjax.inference.noise.screen import Positions, Screen
@@ -77,7 +77,7 @@ def gain(positions: Positions, axis: int) -> Array:
 def _sides(model: Model, screen: Screen) -> tuple[_Along, tuple[_Along, Array]]:
     rows, columns, xp = model.rows, model.columns, namespace(model.shift)
     # A serially correlated row carries its neighbours' noise too.
-    reach = xp.maximum(inverse(rows.weight), rows.lag != 0)
+    reach = xp.maximum(reciprocal_or_zero(rows.weight), rows.lag != 0)
     down = _Along(
         rows.weight,
         rows.factors * model.trust[:, None],
@@ -88,7 +88,7 @@ def _sides(model: Model, screen: Screen) -> tuple[_Along, tuple[_Along, Array]]:
         columns.weight,
         columns.factors,
         gain(screen.columns, COLUMNS),
-        xp.where(columns.weight > 0, inverse(columns.weight), 1) * model.limit,
+        xp.where(columns.weight > 0, reciprocal_or_zero(columns.weight), 1) * model.limit,
     )
     return down, (across, model.shift)
 
@@ -116,7 +116,7 @@ def cleaned(table: Array | Streamed, model: Model, screen: Screen) -> Array | St
         signal, block, bound = _split(block, down, across, shift)
         if clipping and block.dtype.kind == "c":
             size = abs(block)
-            block = block * xp.minimum(bound * inverse(size + (size == 0)), 1)
+            block = block * xp.minimum(bound * reciprocal_or_zero(size + (size == 0)), 1)
         elif clipping:
             block = xp.maximum(xp.minimum(block, bound), -bound)
         if incomplete:
