@@ -173,7 +173,7 @@ LABELS = GROUPS[:12] % 3
         (lambda: rj.manova(Y, pd.Series([*LABELS[1:], None], dtype="Int64")), "no label in row 11"),
         (
             lambda: rj.manova(pd.DataFrame(Y, columns=list("xyz")).shift(), LABELS),
-            "\[0, 'x'\] is nan",
+            r"\[0, 'x'\] is nan",
         ),
         (lambda: rj.manova(pd.DataFrame(Y), pd.Series(LABELS)[::-1]), "different orders"),
         (lambda: rj.manova(Y, {"a": LABELS, "b": np.arange(12) // 3}), "interactions=False"),
