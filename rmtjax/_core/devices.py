@@ -1,4 +1,4 @@
-"""Where work on host input runs: the cores, the device, and float64 in JAX."""
+"""The host: its cores, its device in JAX, and float64 there. `routing` says what leaves it."""
 
 import functools
 import os
@@ -8,25 +8,35 @@ from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
-from jax._src import xla_bridge
 
 from rmtjax._core.arrays import is_jax
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-# A GPU repays its transfers and launches from about this many arithmetic operations.
-WORK_THAT_REPAYS_A_COPY = 1e9
 
-# JAX has no public way to ask whether it has started, short of starting it.
-_forked_from_xla: list[bool] = []
+def _jax_has_started() -> bool:
+    """Asking JAX would start it. But once started, it refuses a new number of CPU devices."""
+    count = jax.config.values["jax_num_cpu_devices"]
+    try:
+        jax.config.update("jax_num_cpu_devices", count - 1)  # any negative number is the default
+    except RuntimeError:
+        return True
+    jax.config.update("jax_num_cpu_devices", count)
+    return False
+
+
+_fork = {"started": False, "orphaned": False}
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _forked_from_xla.append(bool(xla_bridge._backends)))
+    os.register_at_fork(
+        before=lambda: _fork.update(started=_jax_has_started()),
+        after_in_child=lambda: _fork.update(orphaned=_fork["started"]),
+    )
 
 
 def require_xla() -> None:
     """XLA's threads stay with the parent of a fork, and the child would wait for them for ever."""
-    if any(_forked_from_xla):
+    if _fork["orphaned"]:
         raise RuntimeError(
             "This call needs JAX, which cannot run in a process forked after JAX started. Use "
             'multiprocessing.get_context("spawn").'
@@ -43,20 +53,18 @@ def cores() -> int:
 
 
 def host_device(work: float = 0) -> jax.Device:
-    """Where a job of `work` arithmetic operations on host input should run."""
-    if work >= WORK_THAT_REPAYS_A_COPY:
-        default = jax.default_device.value or jax.default_backend()
-        device = jax.local_devices(backend=default)[0] if isinstance(default, str) else default
-        if device.platform != "tpu":  # which has no float64
-            return device
-    return jax.local_devices(backend="cpu")[0]
+    """The CPU. If `JAX_PLATFORMS` leaves that out, the first device there is."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
 
 
 @contextmanager
-def host_arithmetic(work: float = 0) -> Iterator[None]:
+def host_arithmetic(device: jax.Device | None = None) -> Iterator[None]:
     """float64 in this thread only, evaluated at once even if the caller is tracing."""
     require_xla()
-    with jax.core.eval_context(), jax.enable_x64(True), jax.default_device(host_device(work)):
+    with jax.core.eval_context(), jax.enable_x64(True), jax.default_device(device or host_device()):
         yield
 
 
@@ -65,19 +73,14 @@ def to_numpy(tree: Result) -> Result:
     return jax.tree.map(lambda x: np.array(x)[()] if isinstance(x, jax.Array) else x, tree)
 
 
-def boundary(
-    function: Callable[Parameters, Result], work: Callable[..., float] | None = None
-) -> Callable[Parameters, Result]:
-    """Make a function written in JAX public: host arguments get float64 and NumPy results.
-
-    `work` takes the same arguments and estimates the operations, for `host_device`.
-    """
+def boundary(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Make a function written in JAX public: host arguments get float64 and NumPy results."""
 
     @functools.wraps(function)
     def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if is_jax(args, kwargs):
             return function(*args, **kwargs)
-        with host_arithmetic(work(*args, **kwargs) if work else 0):
+        with host_arithmetic():
             return to_numpy(function(*args, **kwargs))
 
     return public

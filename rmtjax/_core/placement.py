@@ -9,17 +9,18 @@ import numpy as np
 
 from rmtjax._core.arrays import is_jax, is_traced, working_dtype
 from rmtjax._core.cache import Function, compiled
+from rmtjax._core.routing import suit_the_host
 
 
 def on_host_or_staged(
     host: Callable[..., Any], staged: Callable[..., Any], *arguments: Any, **options: Any
 ) -> Any:
-    """Call `host` for values in this process's memory, and `staged` for tracers and devices.
+    """Call `host` for values on the host or cheap to fetch, and `staged` for the others.
 
     JAX arrays in give JAX arrays out, in their own precision.
     """
     arrays = [leaf for leaf in jax.tree.leaves(arguments) if is_jax(leaf)]
-    if arrays and (is_traced(arrays) or not _on_one_cpu(arrays)):
+    if arrays and (is_traced(arrays) or not suit_the_host(arrays)):
         return staged(*arguments, **options)
     with np.errstate(all="ignore"):  # a bad member is NaN, and is reported as such
         if not arrays:
@@ -50,11 +51,6 @@ def staged(function: Function) -> Function:
             return jax.tree.map(lambda array: np.asarray(array)[()], function(*arrays, **static))
 
     return call  # type: ignore[return-value]
-
-
-def _on_one_cpu(arrays: list[jax.Array]) -> bool:
-    devices = set().union(*(array.devices() for array in arrays))
-    return len(devices) == 1 and devices.pop().platform == "cpu"
 
 
 def _widened(leaf: Any) -> Any:

@@ -76,15 +76,15 @@ def threefry(key: Array, x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def log(x: Array) -> Array:
-    """For positive normal numbers: log m = 2 artanh((m - 1) / (m + 1)), with m near 1."""
+    """For x from 2^-126 to 2^126: log m = 2 artanh((m - 1) / (m + 1)), with m near 1."""
     if x.dtype == np.float32:
         return jnp.log(x)
-    bits = lax.bitcast_convert_type(x, np.int64)
-    exponent = (bits - np.float64(0.5**0.5).view(np.int64)) >> 52
-    mantissa = lax.bitcast_convert_type(bits - (exponent << 52), np.float64)
+    bits = lax.bitcast_convert_type(x.astype(np.float32), np.int32)  # a TPU has no 64-bit one
+    exponent = (bits - np.float32(0.5**0.5).view(np.int32)) >> 23
+    mantissa = x * lax.bitcast_convert_type((127 - exponent) << 23, np.float32).astype(x.dtype)
     t = (mantissa - 1) / (mantissa + 1)
     series = polynomial([2 / odd for odd in range(1, 21, 2)], t * t)
-    return exponent.astype(np.int32).astype(x.dtype) * math.log(2) + t * series
+    return exponent.astype(x.dtype) * math.log(2) + t * series
 
 
 def half_normal_quantile(tail: Array) -> Array:
