@@ -125,6 +125,13 @@ def gpu_name() -> str | None:
     return next((gpu.device_kind for gpu in gpus_for(math.inf)), None)
 
 
+def start_only_what_is_used() -> None:
+    """For a process that has only host input: take no TPU, and a GPU's memory only as needed."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if not jax.config.values["jax_platforms"] and (setting() == "cpu" or not _may_have_a_gpu()):
+        jax.config.update("jax_platforms", "cpu")
+
+
 def _gpus() -> list[jax.Device]:
     if not _may_have_a_gpu():
         return []
