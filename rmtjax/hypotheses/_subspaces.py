@@ -13,6 +13,7 @@ from rmtjax._core.either import (
     first,
     matmul,
     namespace,
+    reciprocal_or_zero,
     squared,
 )
 from rmtjax.linalg import eigvalsh
