@@ -12,7 +12,8 @@ from numpy.lib import format as npy
 from scipy import sparse
 
 from rmtjax._core.arrays import Array
-from rmtjax.io.table import ReadOptions, listed
+from rmtjax.io.choice import Parts
+from rmtjax.io.table import ReadOptions
 
 NUMERIC_KINDS = "biufc"
 LONGEST_HEADER = 2**12
@@ -51,7 +52,7 @@ def check_npy(shape: tuple[int, ...], dtype: np.dtype, held: int) -> None:
         raise ValueError(f"The .npy header promises {promised} bytes, but {held} follow it.")
 
 
-def read_npz(file: IO[bytes], options: ReadOptions) -> tuple[Array, list[str]]:
+def read_npz(file: IO[bytes], options: ReadOptions, parts: Parts) -> Array:
     """The named array, or else the largest; or the sparse matrix that SciPy saved."""
     with zipfile.ZipFile(file) as archive:
         sizes = {}
@@ -63,19 +64,9 @@ def read_npz(file: IO[bytes], options: ReadOptions) -> tuple[Array, list[str]]:
         if "format.npy" in archive.namelist() and {"data", "shape"} <= sizes.keys():
             options.check_room(3 * sum(member.file_size for _, member in sizes.values()))
             file.seek(0)
-            return sparse.csr_array(sparse.load_npz(file)), []
+            return sparse.csr_array(sparse.load_npz(file))
         if not sizes:
             raise ValueError("The archive holds no array of numbers.")
-        name, notes = pick(sorted(sizes, key=lambda name: -sizes[name][0]), "array", options)
+        name = parts.pick(sorted(sizes, key=lambda name: -sizes[name][0]), "array")
         options.check_room(3 * sizes[name][1].file_size)
-        return view_npy(archive.read(sizes[name][1])), notes
-
-
-def pick(names: list[str], kind: str, options: ReadOptions) -> tuple[str, list[str]]:
-    """The part of a file that `--table` names, or else the first, with a note of the others."""
-    if options.table is None:
-        note = f"Read the {kind} {names[0]}; --table picks another: {listed(names[1:])}."
-        return names[0], [note] * (len(names) > 1)
-    if options.table not in names:
-        raise ValueError(f"There is no {kind} {options.table!r}, only {listed(names)}.")
-    return options.table, []
+        return view_npy(archive.read(sizes[name][1]))

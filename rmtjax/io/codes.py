@@ -1,7 +1,8 @@
 """Numbers that stand for missing values. Only the user can say which they are."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -9,62 +10,132 @@ from scipy import sparse
 from rmtjax._core.arrays import Array
 from rmtjax._core.blocks import blocks
 from rmtjax._core.pieces import pieces
+from rmtjax.io.prepare import dense
+from rmtjax.io.question import Answer, Question
+from rmtjax.io.table import ReadOptions, Table, listed
 
-USUAL_CODES = (
-    *(-9, -99, -999, -9999, -99999, -999999, -99.9, -99.99, -999.9, -999.99, -9999.9),
-    *(99, 999, 9999, 99999, 999999),
-)
-# A code is this many times further from zero than any other value of its sign.
-APART = 3
-
-
-def named_codes(missing: Sequence[str], dtype: np.dtype) -> list[float]:
-    """The numbers among the `--missing` options. The reader has dealt with the words."""
-    codes = []
-    for text in missing:
-        with contextlib.suppress(ValueError):
-            codes.append(float(text.replace(",", ".")))
-    return _as_stored(codes, dtype)
+# One cell of these is suspect: nines, and the ends of the integer types.
+NINES = re.compile(r"(-9+|99+)(\.9+)?|-?(3276[78]|65535|214748364[78])")
+# These are if they recur, or go with the nines.
+COMPANIONS = re.compile(r"-?(9+[5-8]|7+|8+|66+|9)")
+# Codes are APART times further from zero than the other values of their sign. A value that recurs
+# and is FAR times further than all others is suspect whatever its digits.
+APART, FAR, RECURRING = 3, 20, 3
+MOST_TOGETHER, MOST_TRIED = 5, 8
+LONGEST_SCALE = 5  # of ratings that can have 9 as a code
 
 
-def refuse_unnamed_code(values: Array) -> None:
-    """Either reading of a likely code changes the answer, so neither is guessed."""
-    if sparse.issparse(values) or values.dtype.kind not in "iuf":
-        return
-    ends = [(np.fmin.reduce(block, None), np.fmax.reduce(block, None)) for block in _parts(values)]
-    low, high = float(np.fmin.reduce(ends, None)), float(np.fmax.reduce(ends, None))
-    usual = _as_stored(USUAL_CODES, values.dtype)
-    suspects = [end for end in (low, high) if end in usual and _stands_apart(end, values)]
-    if (low, high) == (-1, 2) and _are_genotypes(values):
-        suspects.append(low)
-    for code in suspects:
-        raise ValueError(
-            f"{code:g} stands apart from the other values, as a code for missing would. If it is "
-            f"one, pass --missing {code:g}; if it is a real value, --missing none."
+def spellings(missing: Sequence[str]) -> list[str]:
+    """The codes in the options, each of which may be a list. A lone `9,5` is left whole."""
+    terms = (term for text in missing for term in re.split(r",\s|;|,(?!\d)|(?<!\d),", text))
+    return [term.strip() for term in terms if term.strip()]
+
+
+def mark_missing(table: Table, options: ReadOptions, words: Collection[str] = ()) -> Table:
+    """With NaN for the named codes, of which the reader has already found the `words`."""
+    terms = spellings(options.missing)
+    checked, terms = "none" not in terms, [term for term in terms if term != "none"]
+    absent = []
+    for term in terms:
+        whole = _is_code(table, term.replace(",", "."), options)
+        codes = [term] if whole.any() else term.split(",")
+        for code in codes:
+            if (found := whole if len(codes) == 1 else _is_code(table, code, options)).any():
+                table = table.noting(values=np.where(found, np.nan, dense(table, options)))
+            elif code.lower() not in words:
+                absent.append(code)
+    notes = [f"No cell holds the missing code {listed(absent)}."] * bool(absent)
+    if checked and (suspects := [repr(c).removesuffix(".0") for c in likely_codes(table.values)]):
+        one = len(suspects) == 1
+        verb, like = ("stands", "a code") if one else ("stand", "codes")
+        text = (
+            f"{listed(suspects)} {verb} apart from the other values, as {like} for missing would."
         )
+        raise Question(
+            " ".join([*notes, text]),
+            Answer("it means missing" if one else "they mean missing", {"missing": suspects}),
+            Answer("it is a real value" if one else "they are real values", {"missing": ["none"]}),
+        )
+    return table.noting(*notes)
 
 
-def _as_stored(codes: Sequence[float], dtype: np.dtype) -> list[float]:
-    """-99.9 as float32 is another number."""
-    with np.errstate(over="ignore"):
-        return np.array(codes, dtype if dtype.kind == "f" else float).tolist()
+def _is_code(table: Table, text: str, options: ReadOptions) -> np.ndarray:
+    try:
+        code = float(text)
+    except ValueError:
+        return np.zeros((), bool)
+    values = dense(table, options)
+    # A fraction or a fill value may have passed through float32, and been printed to six digits.
+    exact = code.is_integer() and abs(code) < 2**32
+    return values == code if exact else np.isclose(values, code, 1e-6, 0)
 
 
-def _parts(values: np.ndarray) -> Iterator[np.ndarray]:
-    """A mapped file is read a block at a time."""
-    if not isinstance(values, np.memmap):
-        return iter([values])
-    return (block for index in pieces(values.shape) for block in blocks(values[index], -2))
+def likely_codes(values: Array) -> list[float]:
+    """Either reading of these would change the answer, so neither is guessed."""
+    if sparse.issparse(values) or values.dtype.kind not in "iuf":
+        return []
+    codes: list[float] = []
+    while len(codes) < MOST_TRIED and (found := _outermost_codes(values, codes)):
+        codes += found
+    # The shortest digits that give the stored number: -99.9 as float32 is another.
+    return sorted(float(str(values.dtype.type(code))) for code in codes)
 
 
-def _stands_apart(code: float, values: np.ndarray) -> bool:
-    low, high = sorted([code, code / APART])
-    return not any(((low < block) & (block < high)).any() for block in _parts(values))
+def _parts(values: np.ndarray, known: list[float]) -> Iterator[np.ndarray]:
+    """Blocks of rows without the `known` codes, so that a mapped file is never read whole."""
+    mapped = isinstance(values, np.memmap)
+    parts = (b for i in pieces(values.shape) for b in blocks(values[i], -2)) if mapped else [values]
+    for part in parts:
+        part = part.reshape(-1, part.shape[-1])
+        yield np.where(np.isin(part, known), np.nan, part) if known else part
 
 
-def _are_genotypes(values: np.ndarray) -> bool:
+def _outermost_codes(values: np.ndarray, known: list[float]) -> list[float]:
+    """A column's end is judged among the columns that share it, since others may reach further."""
+    low, high = np.full((2, values.shape[-1]), np.nan)
+    for part in _parts(values, known):
+        low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
+    if (np.fmin.reduce(low), np.fmax.reduce(high)) == (-1, 2) and _are_genotypes(values, known):
+        return [-1.0]
+    for sign, ends in (-1, -low), (1, high):
+        shared = Counter(ends[np.isfinite(ends) & (ends > 0)].tolist())
+        outermost = max(shared, default=0)
+        large = (pair for pair in shared.most_common() if pair[0] >= 9)
+        likely = [end for end, count in large if count > 1 or _is(NINES, sign * end)]
+        for end in dict.fromkeys([outermost, *likely[:MOST_TRIED]] if shared else []):
+            parts = (sign * part[:, ends == end].astype(float) for part in _parts(values, known))
+            if codes := _codes_near(end, sign, parts, 1 if end == outermost else RECURRING):
+                return codes
+    return []
+
+
+def _codes_near(end: float, sign: int, parts: Iterator[np.ndarray], fewest: int) -> list[float]:
+    """The values near `end` if they look like codes. `parts` have been multiplied by `sign`."""
+    limit = LONGEST_SCALE if sign * end == 9 else end / APART
+    counts: Counter[float] = Counter()
+    rest = -1.0
+    for part in parts:
+        near = part[part > limit]
+        if len(set(near[:100].tolist())) > MOST_TOGETHER:
+            return []
+        counts.update(dict(zip(*np.unique(sign * near, return_counts=True), strict=True)))
+        rest = max(rest, abs(part[part <= limit]).max(initial=-1))
+        if len(counts) > MOST_TOGETHER:
+            return []
+    nines = sum(count for code, count in counts.items() if _is(NINES, code))
+    usual = all(_is(NINES, code) or _is(COMPANIONS, code) for code in counts)
+    recurring = counts[sign * end] >= RECURRING and rest > 0
+    suspect = (usual and (nines >= fewest or recurring)) or (recurring and end > FAR * rest)
+    return list(map(float, counts)) if suspect and rest >= 0 else []
+
+
+def _is(pattern: re.Pattern[str], code: float) -> bool:
+    return bool(pattern.fullmatch(f"{code:.0f}" if code % 1 == 0 else f"{code:.7g}"))
+
+
+def _are_genotypes(values: np.ndarray, known: list[float]) -> bool:
     """Only 0, 1 and 2, beside a rarer -1."""
     levels = -1, 0, 1, 2
-    counts = np.sum([[np.sum(block == level) for level in levels] for block in _parts(values)], 0)
-    blanks = sum(np.isnan(block).sum() for block in _parts(values))
+    counts = np.sum([[np.sum(b == level) for level in levels] for b in _parts(values, known)], 0)
+    blanks = sum(np.isnan(block).sum() for block in _parts(values, known))
     return counts.sum() + blanks == values.size and counts[0] < counts[1:].max() / 4

@@ -1,6 +1,5 @@
 """A fit as the command and the service ask for it, and as they give it back."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from rmtjax.inference.fit import fit_spikes
 from rmtjax.inference.result import SpikeFit
 from rmtjax.io.table import Table
+from rmtjax.io.triangle import is_symmetric
 from rmtjax.linalg import Spectrum
 
 
@@ -30,7 +30,7 @@ def fit_table(
         raise ValueError(
             f"--eigenvalues and --p need one column or one row of numbers, not {values.shape}."
         )
-    elif plain and _is_symmetric(values):
+    elif plain and is_symmetric(values):
         if (dof := options.pop("dof", None)) is None:
             raise ValueError(
                 "This table is symmetric, as a covariance matrix is and samples are not. "
@@ -40,19 +40,12 @@ def fit_table(
         note = f"Read the symmetric table as the covariance matrix of {len(values):,} variables."
     else:
         return fit_spikes(values, **options), table
-    return fit_spikes(spectrum, **options), replace(table, notes=[*table.notes, note])
+    return fit_spikes(spectrum, **options), table.noting(note)
 
 
 def _is_sorted(values: np.ndarray) -> bool:
     rising, falling = values[1:] > values[:-1], values[1:] < values[:-1]
     return len(values) > 2 and not (rising.any() and falling.any())
-
-
-def _is_symmetric(values: np.ndarray) -> bool:
-    if not len(values) == values.shape[1] > 2:
-        return False
-    parts = (values[0], values[:, 0]), (values, values.T)  # a glance spares most tables the rest
-    return all(np.allclose(a, b.conj(), atol=0) for a, b in parts)
 
 
 def fit_fields(fit: SpikeFit) -> dict[str, Any]:

@@ -1,124 +1,135 @@
-"""Where a table stands among the first rows of a file: below titles, with or without a header."""
+"""Where tables stand among a file's rows: below titles, above footnotes, one under another."""
 
-from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from rmtjax.io import spelling
-from rmtjax.io.table import ReadOptions, rows_named
+from rmtjax.io.cells import Cells
+from rmtjax.io.choice import Parts
+from rmtjax.io.header import HEAD_ROWS, Header, are_names, find_header, header_at
+from rmtjax.io.table import ReadOptions, skipped
+from rmtjax.io.triangle import is_staircase
 
-MOST_COLUMNS_SAMPLED = 200
-# So many measurements fall in order by chance once in 20,000 rows.
-ORDERED_LABELS = 8
+COMMENT = r"^#(\s|#|$|[a-z])"
+# Smaller blocks of numbers are a preamble's settings or a footer's statistics.
+FEWEST_ROWS, FEWEST_COLUMNS = 3, 2
+MOST_GAPS_SEARCHED = 100  # for a header of numbers below them
 
 
-@dataclass(frozen=True)
-class Layout:
-    """`names` has a blank for each unnamed column, and `start` rows stand above the data."""
+class Span(NamedTuple):
+    """Titles and names stand from `top`, numbers from `start` and before `end`."""
 
-    names: list[str]
+    top: int
     start: int
-    decimal: str | None
-    notes: list[str]
+    end: int
 
 
-def find_layout(head: list[list[str]], delimiter: str, options: ReadOptions) -> Layout:
-    """The layout that the first rows show. The header may lack the corner, as R writes it."""
-    head = [_uncommented(row, delimiter) for row in head]
-    filled = [index for index, row in enumerate(head) if "".join(row).strip()]
-    if not filled:
-        raise ValueError("The file holds no data.")
-    below = [index for index in filled if index >= (options.header_row or 0)]
-    if not below:
-        raise ValueError(f"There is no data below row {options.header_row}.")
-    widths = Counter(len(head[index]) for index in below)
-    width = max(widths, key=lambda width: (widths[width] * min(width, 2), width))
-    values, words, decimal = _sample(head, below, width, delimiter, options)
+def find_table(cells: Cells, options: ReadOptions, parts: Parts) -> tuple[Header, Cells, list[str]]:
+    """The header and the rows of the wanted table, and notes on the rows that were skipped."""
+    filled = (cells.words | cells.numbers).any(1)
+    comments = np.asarray(pc.match_substring_regex(cells.written(np.s_[:, 0]), COMMENT))
+    numbered = cells.numbers.any(1) & ~comments & (cells.rows > (options.header_row or 0))
+    if not numbered.any():
+        below = f" below row {options.header_row}" if options.header_row else ""
+        raise ValueError(f"The file holds no {'numbers' if filled.any() else 'data'}{below}.")
+    spans = _spans(cells, filled, numbered, comments)
+    titles = [f"{k}: {_title(cells, span)}" for k, span in enumerate(spans, 1)]
+    chosen = titles.index(parts.pick(titles[: 1 if options.header_row else None], "table"))
+    top, start, end = spans[chosen]
     if options.header_row is None:
-        header, start = _find_header(head, values, words)
+        header, start = find_header(cells[top:end], start - top)
+        start += top
     else:
-        header, start = options.header_row - 1 if options.header_row else None, below[0]
-    names = [] if header is None else [name.strip() for name in head[header]]
-    if "".join(names[width:]) or 0 < len(names) < width - 1:
+        header = header_at(cells, options.header_row, cells[start:end])
+    above = filled[top:start] & ~np.isin(cells.rows[top:start], header.rows)
+    last = len(cells) if chosen + 1 == len(spans) else end
+    body, numbered = cells[start:end], numbered[start:end]
+    set_off = comments[start:end] | ~np.r_[True, filled[:-1]][start:end]
+    remarks = ~numbered & (set_off | _are_remarks(body, numbered, header))
+    notes = [] if header.rows else ["There is no header: columns go by their numbers."]
+    if header.rows and not options.header_row and cells[start - 1 : start].numbers.sum() > 1:
+        notes.append(f"Took the numbers in row {cells.rows[start - 1]} for the columns' names.")
+    notes += skipped(cells.rows[top:start][above].tolist(), "above the data")
+    notes += skipped(body.rows[remarks & filled[start:end]].tolist(), "with no numbers")
+    notes += skipped(cells.rows[end:last][filled[end:last]].tolist(), "below the data")
+    kept = filled[start:end] & ~remarks
+    body = body if kept.all() else body[kept]
+    _check_widths(body)
+    return header, body, notes
+
+
+def _spans(
+    cells: Cells, filled: np.ndarray, numbered: np.ndarray, comments: np.ndarray
+) -> list[Span]:
+    """A table begins at a row of names, or where the width changes after a title."""
+    named = _name_rows(cells, numbered) & ~comments
+    rows = np.flatnonzero(numbered & ~named)
+    names, titles, blanks = (
+        np.diff(np.cumsum(kind)[rows]) > 0 for kind in (named, filled & ~numbered, ~filled)
+    )
+    names |= titles & blanks & (abs(np.diff(cells.widths[rows])) > 1)
+    for gap in np.flatnonzero((titles | blanks) & ~names)[:MOST_GAPS_SEARCHED]:
+        below = rows[gap + 1 : gap + HEAD_ROWS]
+        names[gap] = are_names(cells[below[below - below[0] == np.arange(len(below))]])
+    runs = [
+        _without_footer(cells, run, filled) for run in np.split(rows, np.flatnonzero(names) + 1)
+    ]
+    counts = cells.numbers.sum(1)
+    tables = [r for r in runs if len(r) >= FEWEST_ROWS and counts[r].max() >= FEWEST_COLUMNS]
+    largest = max(runs, key=lambda run: counts[run].sum())
+    tables = tables if any(run is largest for run in tables) else [largest]
+    ends = [int(run[-1]) + 1 for run in tables]
+    return [Span(t, r[0], e) for t, r, e in zip([0, *ends], tables, ends, strict=False)]
+
+
+def _name_rows(cells: Cells, numbered: np.ndarray) -> np.ndarray:
+    """Rows with words above most of the next row's numbers."""
+    rows, named = np.flatnonzero(numbered), np.zeros(len(cells), bool)
+    worded = np.flatnonzero(cells.words[: rows[-1]].sum(1) >= 2)
+    below = cells.numbers[rows[np.searchsorted(rows, worded, "right")]]
+    over = cells.words[worded] & below
+    likely = 2 * over.sum(1) >= np.maximum(below.sum(1), 3)
+    for row, columns in zip(worded[likely], over[likely], strict=True):
+        named[row] = True
+        if row > rows[0] and numbered[row - 1] and numbered[row + 1]:
+            # Amid the numbers it may be an odd sample, or the header again where files were joined.
+            texts = cells.text(np.s_[row, columns])
+            again = rows[0] and texts == cells.text(np.s_[rows[0] - 1, columns])
+            named[row] = not numbered[row] and len(set(texts)) == len(texts) and not again
+    return named
+
+
+def _without_footer(cells: Cells, run: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """Less its last rows, if a blank one sets them off and they hold hardly a number."""
+    gaps = np.flatnonzero(np.diff(np.cumsum(~filled)[run]))
+    if not len(gaps):
+        return run
+    counts, cut = cells[run].numbers.sum(1), gaps[-1] + 1
+    return run[:cut] if counts[cut:].max() == 1 < np.median(counts[:cut]) - 1 else run
+
+
+def _title(cells: Cells, span: Span) -> str:
+    """The last lone piece of text above the numbers, or else their rows."""
+    above = cells[span.top : span.start]
+    counts = above.words.sum(1)
+    lone = (counts == 1) | ((counts > 1) & (above.widths < cells.widths[span.start] - 1))
+    title = " ".join(" ".join(above.text(np.flatnonzero(lone)[-1:])).split())[:60]
+    return title or f"rows {cells.rows[span.start]} to {cells.rows[span.end - 1]}"
+
+
+def _are_remarks(body: Cells, numbered: np.ndarray, header: Header) -> np.ndarray:
+    """Short lines and the header again. A full row of words is left to be an error."""
+    remarks = body.widths != np.median(body.widths[numbered])
+    for row in np.flatnonzero(~numbered & ~remarks & (body.words.sum(1) > 1)):
+        remarks[row] = body.text(row)[: len(header.names)] == header.names
+    return remarks
+
+
+def _check_widths(body: Cells) -> None:
+    width = np.bincount(body.widths).argmax() if len(body) else 0
+    if len(odd := np.flatnonzero(body.widths != width)) and not is_staircase(body.numbers):
         raise ValueError(
-            f"Row {(header or 0) + 1} has {len(names)} names, but the rows below it have {width} "
-            "fields. Check the --delimiter, or give the --header-row."
+            f"Row {body.rows[odd[0]]} has {body.widths[odd[0]]} fields, and the table has {width}. "
+            "Look for a stray separator or quote, or a file cut short."
         )
-    if len(names) == width - 1 and not any(head[index][-1].strip() for index in below[-1:]):
-        names.append("")  # only the data rows end in a delimiter
-    notes = ["There is no header: columns go by their numbers."] * (header is None)
-    if skipped := [index + 1 for index in filled if index < start and index != header]:
-        notes.append(f"Skipped {rows_named(skipped)}, above the data.")
-    return Layout(([""] * (width - len(names)) + names)[:width], start, decimal, notes)
-
-
-def _uncommented(row: list[str], delimiter: str) -> list[str]:
-    """`numpy.savetxt` writes a header behind a comment sign."""
-    return row[1:] if delimiter == " " and row[:1] == ["#"] else row
-
-
-def _sample(
-    head: list[list[str]], below: list[int], width: int, delimiter: str, options: ReadOptions
-) -> tuple[np.ndarray, np.ndarray, str | None]:
-    """The numbers and the words in the columns that mostly hold numbers, and the decimal mark."""
-    kept = min(width, MOST_COLUMNS_SAMPLED)
-    cells = np.full((len(head), kept), "", object)
-    for index in below:
-        row = head[index]
-        corner = len(row) == width - 1 > 1 and not row[0].startswith("#")
-        # Among spaces, a longer row is a sentence.
-        if len(row) == width or corner or (len(row) > width and delimiter != " "):
-            cells[index] = ([""] * corner + row)[:kept]
-    texts = spelling.tidy(cells.ravel())
-    rows = np.arange(cells.size) // kept + 1
-    decimal = options.decimal or spelling.decimal_mark(texts, rows, delimiter)
-    values, words = (
-        a.reshape(cells.shape) for a in spelling.parse(texts, decimal, options.missing)
-    )
-    late = below[len(below) // 2 :]
-    numeric = (~np.isnan(values[late])).sum(0) >= np.maximum(words[late].sum(0), 1)
-    if not numeric.any():
-        numeric = ~np.isnan(values).all(0)
-    return values[:, numeric], words[:, numeric], decimal
-
-
-def _find_header(
-    head: list[list[str]], values: np.ndarray, words: np.ndarray
-) -> tuple[int | None, int]:
-    """The indices of the header, if there is one, and of the first row of data."""
-    numbers, worded = (~np.isnan(values)).sum(1), words.sum(1)
-    if not numbers.any():
-        raise ValueError("The first rows hold no column of numbers.")
-    first = int(np.argmax((2 * numbers >= numbers.max()) & (numbers > worded)))
-    if _are_labels(values[first:]):
-        return first, first + 1
-    headers = [index for index in range(first) if 2 * worded[index] >= values.shape[1]]
-    if not headers:
-        return None, int(np.argmax(numbers > 0))
-    # Names differ from one another more than the groups above them and the units below.
-    header = max(headers, key=lambda index: len({cell.strip() for cell in head[index]} - {""}))
-    return header, headers[-1] + 1 + int(np.argmax(numbers[headers[-1] + 1 :] > 0))
-
-
-def _are_labels(values: np.ndarray) -> bool:
-    """Is the first row a header of numbers, such as years, wavelengths or 0, 1, 2?"""
-    named = ~np.isnan(values[0])
-    labels, data = values[0, named], values[1:, named]
-    if len(data) < 2 or np.isinf(values[:2]).any():
-        return False
-    if len(labels) >= ORDERED_LABELS and _in_order(labels):
-        return _is_even(labels) > _is_even(data[0]) or not any(map(_in_order, data[:2]))
-    even = list(labels) == [0, 1] or (
-        len(labels) > 2 and _is_even(labels) and labels[1] >= labels[0] + 1
-    )
-    like_the_data = 2 * (data == labels).any(0).sum() >= len(labels)  # ratings can run 1, 2, 3
-    return bool(even and (not like_the_data or not named[0]))
-
-
-def _is_even(row: np.ndarray) -> bool:
-    return np.allclose(np.diff(row), row[1] - row[0], atol=0)
-
-
-def _in_order(row: np.ndarray) -> bool:
-    return bool((row[1:] > row[:-1]).all() or (row[1:] < row[:-1]).all())

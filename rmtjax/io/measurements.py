@@ -1,130 +1,152 @@
 """Which rows and columns of a file are measurements, and why the others are not."""
 
 import re
-from collections import Counter
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pyarrow.compute as pc
 
 from rmtjax.io.cells import Cells
-from rmtjax.io.choice import choose
-from rmtjax.io.table import ReadOptions, Table, rows_named
+from rmtjax.io.choice import Parts, choose
+from rmtjax.io.codes import mark_missing, spellings
+from rmtjax.io.header import COUNTER, IDENTIFIER, Header, distinct
+from rmtjax.io.layout import find_table
+from rmtjax.io.question import Answer, Question
+from rmtjax.io.table import ReadOptions, Table, skipped
+from rmtjax.io.triangle import completed, is_symmetric
+from rmtjax.io.unlike import unlike_columns, unlike_rows
 
-IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|id[ _.-].*)|.*[a-z](ID|Id)")
-# These name identifiers too, but only above whole numbers.
-COUNTER = re.compile(
-    r"(?i)#|no\.?|nr\.?|row ?(names?|num(ber)?)?|index|unnamed: 0|obs|case|subject|participant"
-    r"|patient|respondent|sample|[fi]id|zip( ?code)?|postcode"
-)
 DATE = re.compile(r"(?i)(.*[ _.-])?(dates?|datum|datetime|timestamp)([ _.-].*)?")
 # These name dates only above numbers that never fall: a time may be a measurement.
 PERIOD = re.compile(r"(?i)(t|time|day|week|month|quarter|year|period)( ?[(\[].*)?")
 WRITTEN_DATE = r"^\d{1,4}[-./ ](\d\d?|[A-Za-z]{3})[-./ ]\d"
-TOTAL = r"(?i)^((grand )?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max):?$"
+TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max):?")
+UNLIKE = "unlike the rest"
+MOST_LABELS, LONGEST_CODE = 20, 40
 LEADING_COLUMNS = 3  # there, or last, stand the codes that a table is sorted by
 RISING_ROWS = 10  # so many whole numbers do not rise by chance
 
 
-def measurements(cells: Cells, options: ReadOptions) -> tuple[Table, list[str] | None]:
-    """The chosen columns that hold measurements, and the rows' labels if they will be needed."""
-    cells = _without_remarks(cells)
-    names = _distinct(cells.names)
-    chosen, insisted = choose(names, options)
-    reasons = {i: why for i in chosen if i not in insisted and (why := _reason(cells, i))}
-    kept = [index for index in chosen if index not in reasons]
-    nameless = {index for index in reasons if not cells.names[index] and reasons[index] == "empty"}
-    set_aside = {names[index]: why for index, why in reasons.items() if index not in nameless}
+def measurements(
+    cells: Cells, options: ReadOptions, parts: Parts, header: Header | None = None
+) -> Table:
+    """The chosen columns that hold measurements, with the others' text as labels."""
+    codes = spellings(options.missing)
+    cells, found = cells.blanking(codes) if codes else (cells, set())
+    header, cells, notes = (header, cells, []) if header else find_table(cells, options, parts)
+    cells, totals = _without_totals(cells)
+    names = distinct(header.names)
+    chosen, insisted = choose(names, options, header.levels)
+    reasons = _reasons(cells, header.names)
+    kept = [index for index in chosen if index in insisted or index not in reasons]
+    # A blank column without a name is the gap beside a table, or a line's last separator.
+    gaps = {index for index, why in reasons.items() if why == "empty" and not header.names[index]}
+    set_aside = {names[i]: reasons[i] for i in sorted(set(chosen) - set(kept) - gaps)}
+    labels = [index for index, why in reasons.items() if why != "empty" and index not in kept]
+    titles = names if all(header.names) else distinct([name or "name" for name in header.names])
     table = Table(
-        cells.values, [names[i] for i in kept], cells.rows.tolist(), set_aside, cells.notes
+        cells.values if kept == list(range(cells.values.shape[1])) else cells.values[:, kept],
+        [names[index] for index in kept],
+        cells.rows.tolist(),
+        set_aside,
+        notes + skipped(totals, "totals"),
+        {titles[index]: cells.text(np.s_[:, index]) for index in labels[:MOST_LABELS]},
     )
     if not kept:
         raise ValueError(" ".join(["No column of measurements is left.", *table.report()]))
+    _refuse_words(cells, kept, table)
+    table = completed(mark_missing(table, options, found))
+    if options.keep_unlike or is_symmetric(table.values):
+        return table
+    return _without_unlike(table, np.isin(kept, list(insisted)), options.transpose)
+
+
+def _refuse_words(cells: Cells, kept: list[int], table: Table) -> None:
     if (strays := cells.words[:, kept]).any():
         row, column = divmod(int(strays.argmax()), len(kept))
-        raise ValueError(
-            f"Row {cells.rows[row]}, column {table.columns[column]}: "
-            f"{cells.texts[kept[column]][row].as_py()[:40]!r} is not a number. Correct it, name "
-            "it as --missing, or --drop the column."
-        )
-    if len(kept) < len(names):
-        table = replace(table, values=cells.values[:, kept])
-    label = next((index for index in reasons if index not in nameless), None)
-    return table, _labels(cells, label) if options.transpose and label is not None else None
+        word, name = cells.text(np.s_[row, kept[column]])[0], str(table.columns[column])
+        answers = [Answer("the column is to be left out", {"drop": [name]})]
+        if len(word) <= LONGEST_CODE:
+            answers.insert(0, Answer("it means missing", {"missing": [word]}))
+        text = f"Row {cells.rows[row]}, column {name}: {word[:LONGEST_CODE]!r} is not a number."
+        raise Question(text, *answers)
 
 
-def _labels(cells: Cells, index: int) -> list[str]:
-    if index in cells.texts:
-        return _distinct(cells.texts[index].to_pylist())
-    return _distinct([f"{value:.15g}" for value in cells.values[:, index]])
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """Printable names, with a column's number standing for a blank or telling twins apart."""
-    names = [" ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name).split()) for name in names]
-    counts = Counter(names)
-    return [
-        f"{name} ({number})" if name and counts[name] > 1 else name or str(number)
-        for number, name in enumerate(names, 1)
-    ]
-
-
-def _without_remarks(cells: Cells) -> Cells:
-    """Drop the blank rows, and the footnotes and totals below the data."""
-    has_numbers, has_words = ~np.isnan(cells.values).all(1), cells.words.any(1)
-    if not has_numbers.any():
-        raise ValueError("The table holds no numbers.")
-    totals = np.zeros(len(has_numbers), bool)
-    for index in np.flatnonzero(cells.words.any(0)).tolist():
-        distinct = pc.value_counts(cells.texts[index])  # a repeated "average" is a category
-        once = distinct.field("values").filter(pc.equal(distinct.field("counts"), 1))
-        labels = once.filter(pc.match_substring_regex(once, TOTAL))
-        totals |= pc.is_in(cells.texts[index], labels).to_numpy(zero_copy_only=False)
-    below = ~np.logical_or.accumulate((has_numbers & ~totals)[::-1])[::-1]
-    keep = (has_numbers | has_words) & ~below
-    if keep.all() or not keep.any():
-        return cells
-    skipped = cells.rows[below & has_words].tolist()
-    return Cells(
-        cells.values[keep],
-        cells.words[keep],
-        {index: column.filter(keep) for index, column in cells.texts.items()},
-        cells.names,
-        cells.rows[keep],
-        cells.notes + [f"Skipped {rows_named(skipped)}, totals or remarks."] * bool(skipped),
+def _without_unlike(table: Table, insisted: np.ndarray, transposed: bool) -> Table:
+    if len(rows := unlike_rows(table.values)):
+        table = table.noting(*skipped([table.rows[row] for row in rows], UNLIKE))
+        table = table.with_rows(np.delete(np.arange(len(table.rows)), rows))
+    if not (unlike := unlike_columns(table.values, transposed) & ~insisted).any():
+        return table
+    names = {str(table.columns[index]): index for index in np.flatnonzero(unlike).tolist()}
+    labels = {name: [f"{v:.15g}" for v in table.values[:, index]] for name, index in names.items()}
+    return replace(
+        table,
+        values=table.values[:, ~unlike],
+        columns=list(compress(table.columns, ~unlike)),
+        set_aside=table.set_aside | dict.fromkeys(names, UNLIKE),
+        labels={**table.labels, **labels},
     )
 
 
-def _reason(cells: Cells, index: int) -> str | None:
-    """Why a column is no measurement, if it is not."""
-    column, name = cells.values[:, index], cells.names[index]
-    numbers, words = column[~np.isnan(column)], np.count_nonzero(cells.words[:, index])
-    if not len(numbers) and not words:
-        return "empty"
-    if IDENTIFIER.fullmatch(name):
-        return "identifiers"
-    if DATE.fullmatch(name):
-        return "dates"
-    if words > len(numbers):
-        dates = pc.match_substring_regex(cells.texts[index], WRITTEN_DATE)
-        return "dates" if 2 * dates.true_count > words else "text"
-    if PERIOD.fullmatch(name) and _never_fall(numbers):
-        return "dates"
-    whole = numbers[0].is_integer() and np.isfinite(numbers).all() and not (numbers % 1).any()
-    if index == 0 and not name and any(cells.names) and (whole or _never_fall(numbers)):
-        return "row numbers"
-    outer = index < LEADING_COLUMNS or index == len(cells.names) - 1
-    return _reason_for_whole_numbers(numbers, name, index == 0, outer) if whole else None
+def _without_totals(cells: Cells) -> tuple[Cells, list[int]]:
+    """Less the last rows, if they are labelled as totals or statistics, and their numbers."""
+    if not cells.numbers.any():
+        raise ValueError("The table holds no numbers.")
+    end = len(cells)
+    while end > 1 and len(columns := np.flatnonzero(cells.words[end - 1])):
+        labels = zip(columns, cells.text(np.s_[end - 1, columns]), strict=True)
+        # A repeated "average" is a category.
+        if not any(
+            TOTAL.fullmatch(label) and label not in cells.text(np.s_[: end - 1, column])
+            for column, label in labels
+        ):
+            break
+        end -= 1
+    return cells[:end], cells.rows[end:].tolist()
+
+
+def _reasons(cells: Cells, names: list[str]) -> dict[int, str]:
+    """Why each column that is no measurement is not."""
+    columns = np.ascontiguousarray(cells.values[:, : len(names)].T)
+    words, named = cells.words.sum(0), any(names)
+    reasons = {}
+    for index, (name, column) in enumerate(zip(names, columns, strict=True)):
+        numbers = column[~np.isnan(column)]
+        if not len(numbers) and not words[index]:
+            why: str | None = "empty"
+        elif IDENTIFIER.fullmatch(name):
+            why = "identifiers"
+        elif DATE.fullmatch(name) or (PERIOD.fullmatch(name) and _never_fall(numbers)):
+            why = "dates"
+        elif words[index] > len(numbers):
+            dates = pc.match_substring_regex(cells.written(np.s_[:, index]), WRITTEN_DATE)
+            why = "dates" if 2 * dates.true_count > words[index] else "text"
+        elif index == 0 and named and not name and (_are_whole(numbers) or _never_fall(numbers)):
+            why = "row numbers"
+        else:
+            why = _reason_for_whole_numbers(numbers, names, index) if _are_whole(numbers) else None
+        if why:
+            reasons[index] = why
+    return reasons
 
 
 def _never_fall(numbers: np.ndarray) -> bool:
-    return bool((numbers[1:] >= numbers[:-1]).all())
+    return len(numbers) > 0 and bool((numbers[1:] >= numbers[:-1]).all())
 
 
-def _reason_for_whole_numbers(
-    numbers: np.ndarray, name: str, first: bool, outer: bool
-) -> str | None:
-    steps = np.diff(numbers)
+def _are_whole(numbers: np.ndarray) -> bool:
+    return (
+        numbers[0].is_integer()
+        and np.isfinite(numbers).all()
+        and (np.rint(numbers) == numbers).all()
+    )
+
+
+def _reason_for_whole_numbers(numbers: np.ndarray, names: list[str], index: int) -> str | None:
+    steps, name, first = np.diff(numbers), names[index], index == 0
+    outer = index < LEADING_COLUMNS or index == len(names) - 1
     if numbers.min() > 1900_00_00 and numbers.max() < 2100_00_00:
         month, day = numbers // 100 % 100, numbers % 100
         if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
@@ -132,7 +154,8 @@ def _reason_for_whole_numbers(
     long = len(numbers) >= RISING_ROWS
     if len(steps) > 1 and steps[0] and np.ptp(steps) == 0 and (long or (first and steps[0] == 1)):
         return "row numbers"
-    if COUNTER.fullmatch(name) or (first and long and (steps > 0).all()):
+    corner = first and len(names) > 2 and [n.isdigit() for n in names[:3]] == [False, True, True]
+    if COUNTER.fullmatch(name) or corner or (first and long and (steps > 0).all()):
         return "identifiers"
     if long and outer and np.isin(steps, (0, 1)).all() and numbers[0] in (0, 1):
         sizes = np.bincount(np.int64(numbers - numbers[0]))

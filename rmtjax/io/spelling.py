@@ -6,12 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rmtjax.io.question import Answer, Question
+
 MISSING = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "None", ".", "?")
 
 # Pairs of a pattern and what replaces it, in order.
 REWRITES = (
     (r"^([-+(]?) ?\p{Sc} ?| ?\p{Sc}(\)?)$", r"\1\2"),  # a currency sign
     (r"^\((.*)\)$|^(.*\d)-$|^[\x{2212}\x{2013}](.*)$", r"-\1\2\3"),  # other ways to write minus
+    (r"(\d) ?\*{1,3}$", r"\1"),  # stars of significance
     (r"(\d) ?%$", r"\1e-2"),
     (r"(\d)[dD]([-+]\d)", r"\1e\2"),  # Fortran's exponent
 )
@@ -33,30 +36,41 @@ def tidy(cells: Sequence[str] | pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(texts)
 
 
-def parse(
-    texts: pa.Array, decimal: str | None, missing: Sequence[str] = ()
-) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers in tidy cells, NaN elsewhere, and which cells hold words."""
-    codes = pa.array([code.lower() for code in (*MISSING, *missing)], texts.type)
-    blank = pc.is_in(pc.utf8_lower(texts), codes).to_numpy(zero_copy_only=False)
-    values = _numbers(texts, decimal)
-    unusual = np.isnan(values) & ~blank
-    respelled = texts.filter(unusual)
+def parse(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers in cells, NaN elsewhere, and which cells hold words."""
+    mark = decimal or "."
+    plain = pc.match_substring_regex(texts, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$")
+    values = _cast(pc.if_else(plain, texts, None), mark)
+    words = np.isnan(values)
+    others = texts.filter(words).dictionary_encode(null_encoding="encode")
+    numbers, blank = _parse_unusual(tidy(others.dictionary), decimal)
+    places = others.indices.to_numpy()
+    values[words] = numbers[places]
+    words[words.copy()] = (np.isnan(numbers) & ~blank)[places]
+    return values, words
+
+
+def is_among(texts: pa.Array, spellings: Sequence[str]) -> np.ndarray:
+    lower = pa.array([spelling.lower() for spelling in spellings], texts.type)
+    return pc.is_in(pc.utf8_lower(texts), lower).to_numpy(zero_copy_only=False)
+
+
+def _parse_unusual(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    blank = is_among(texts, MISSING)
     for pattern, replacement in REWRITES:
-        respelled = pc.replace_substring_regex(respelled, pattern, replacement)
-    values[unusual] = _numbers(respelled, decimal)
-    return values, np.isnan(values) & ~blank
-
-
-def _numbers(texts: pa.Array, decimal: str | None) -> np.ndarray:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
     texts = pc.if_else(pc.match_substring_regex(texts, _pattern(decimal)), texts, None)
     for separator in ("." if decimal == "," else ",", " ", "'", "\N{RIGHT SINGLE QUOTATION MARK}"):
         texts = pc.replace_substring(texts, separator, "")
-    plain = pc.replace_substring(texts, ",", ".")
+    return _cast(texts, decimal or "."), blank
+
+
+def _cast(texts: pa.Array, mark: str) -> np.ndarray:
+    plain = texts if mark == "." else pc.replace_substring(texts, mark, ".")
     return plain.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
 
 
-def decimal_mark(texts: pa.Array, rows: np.ndarray, delimiter: str) -> str | None:
+def decimal_mark(texts: pa.Array, rows: np.ndarray, delimiter: str | None) -> str | None:
     """The mark under which more of these cells are numbers; None if they do not tell."""
     point, comma = parse(texts, ".")[0], parse(texts, ",")[0]
     lead = int(np.isnan(comma).sum() - np.isnan(point).sum())
@@ -66,8 +80,10 @@ def decimal_mark(texts: pa.Array, rows: np.ndarray, delimiter: str) -> str | Non
     doubtful = (abs(point) > abs(comma)) | ((abs(point) < abs(comma)) & (delimiter == ";"))
     if doubtful.any():
         cell = int(doubtful.argmax())
-        raise ValueError(
+        raise Question(
             f"Row {rows[cell]}: {texts[cell].as_py()!r} may mean {point[cell]:g} or "
-            f"{comma[cell]:g}. Name the decimal mark: --decimal . or --decimal ,"
+            f"{comma[cell]:g}.",
+            Answer(f"it means {point[cell]:g}", {"decimal": "."}),
+            Answer(f"it means {comma[cell]:g}", {"decimal": ","}),
         )
     return None

@@ -1,14 +1,18 @@
 """What the readers are told, and what they return."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import numpy as np
 import psutil
 
 from rmtjax._core.arrays import Array
 
 # The parser's copy, the array, and what a fit makes of it: four float64 values.
 BYTES_PER_CELL = 32
+# A file's bytes are held as read, as lines and as cells, beside its numbers.
+COPIES_OF_TEXT = 6
 MOST_LISTED = 8
 
 
@@ -23,6 +27,7 @@ class ReadOptions:
     columns: Sequence[str] = ()
     drop: Sequence[str] = ()
     missing: Sequence[str] = ()
+    keep_unlike: bool = False
     transpose: bool = False
     flatten: bool = False
     differences: bool = False
@@ -32,16 +37,16 @@ class ReadOptions:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-    format: str | None = None
+    format: str | None = None  # accepted, and not needed: the content tells
     memory: int = field(default_factory=lambda: psutil.virtual_memory().available)
 
     def __post_init__(self) -> None:
         if self.differences and self.log_returns:
-            raise ValueError("Choose one of --differences and --log-returns.")
+            raise ValueError("Choose one of differences and log returns.")
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal is a point or a comma, not {self.decimal!r}.")
+            raise ValueError(f"The decimal mark is a point or a comma, not {self.decimal!r}.")
         if self.header_row is not None and self.header_row < 0:
-            raise ValueError("--header-row counts from 1; 0 says that there is no header.")
+            raise ValueError("The header row counts from 1; 0 says that there is no header.")
 
     def check_room(self, needed: float) -> None:
         """Refuse a job of `needed` bytes that the memory cannot hold."""
@@ -62,6 +67,9 @@ class Table:
         rows: where each row stands in the file: its number from 1, or its name once transposed.
         set_aside: the reason for each column that was left out, by name.
         notes: sentences on rows that were skipped and on choices that were made.
+        labels: the text of the columns that were set aside, such as identifiers and groups, by
+            name. Each has an entry for each row.
+        parts: the sheets, arrays and tables that the option `table` can name, if there are several.
     """
 
     values: Array
@@ -69,6 +77,25 @@ class Table:
     rows: Sequence[object]
     set_aside: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    parts: Sequence[str] = ()
+
+    def noting(self, *notes: str, **changes: Any) -> "Table":
+        return replace(self, notes=[*self.notes, *notes], **changes)
+
+    def with_rows(self, kept: Sequence[int] | np.ndarray, values: Array = None) -> "Table":
+        """Only these rows, with new `values` for them if any are given."""
+        return replace(
+            self,
+            values=self.values[kept] if values is None else values,
+            rows=[self.rows[row] for row in kept],
+            labels={name: [texts[row] for row in kept] for name, texts in self.labels.items()},
+        )
+
+    def row_names(self) -> Sequence[object]:
+        """The first of the `labels` that tells all rows apart, or else `rows`."""
+        unique = (names for names in self.labels.values() if len(set(names)) == len(names))
+        return next(unique, self.rows)
 
     def report(self) -> list[str]:
         """The notes, and a sentence for each reason to set columns aside."""
@@ -85,5 +112,6 @@ def listed(items: Sequence[object]) -> str:
     return ", ".join(map(str, items[:MOST_LISTED])) + (f" and {more} more" if more > 0 else "")
 
 
-def rows_named(numbers: Sequence[object]) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {listed(numbers)}"
+def skipped(rows: Sequence[object], why: str) -> list[str]:
+    """A note on these rows, if there are any."""
+    return [f"Skipped row{'s' * (len(rows) > 1)} {listed(rows)}, {why}."] if len(rows) else []

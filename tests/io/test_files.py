@@ -31,15 +31,22 @@ def csv(tmp_path):
     return tmp_path / "t.csv"
 
 
-@pytest.mark.parametrize(
-    "name", ["t.CSV", "t.csv.gz", "t.csv.bz2", "t.csv.xz", "t.csv.zip", "t.xlsx", "t.parquet"]
-)
-def test_every_format_gives_the_same_table(tmp_path, name):
-    writer = {"t.xlsx": FRAME.to_excel, "t.parquet": FRAME.to_parquet}.get(name, FRAME.to_csv)
-    writer(tmp_path / name, index=False)
-    table = read_table(tmp_path / name)
-    np.testing.assert_array_equal(table.values, VALUES)
-    assert (table.columns, table.set_aside) == (["a", "b", "c"], {"day": "dates", "name": "text"})
+FORMATS = ["t.CSV", "t.csv.gz", "t.csv.bz2", "t.csv.xz", "t.csv.zip", "t.xlsx", "t.parquet"]
+
+
+def saved(path):
+    writer = {".xlsx": FRAME.to_excel, ".parquet": FRAME.to_parquet}.get(path.suffix, FRAME.to_csv)
+    writer(path, index=False)
+    return path
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_table_with_or_without_a_name(tmp_path, name):
+    for source in saved(tmp_path / name), io.BytesIO((tmp_path / name).read_bytes()):
+        table = read_table(source)
+        np.testing.assert_array_equal(table.values, VALUES)
+        assert (table.columns, table.labels["name"]) == (list("abc"), list("wxyz"))
+        assert table.set_aside == {"day": "dates", "name": "text"}
 
 
 def test_parquet_sets_aside_its_index_and_nested_columns(tmp_path):
@@ -53,12 +60,12 @@ def test_a_workbook_gives_its_largest_sheet_and_its_own_row_numbers(tmp_path):
         FRAME.to_excel(book, sheet_name="data", startrow=2, startcol=1, index=False)
     table = read_table(tmp_path / "t.xlsx")
     np.testing.assert_array_equal(table.values, VALUES)
-    assert table.notes == ["Read the sheet data; --table picks another: about."]
+    assert table.notes == ["Read the sheet data. The file also has about."]
     with pytest.raises(ValueError, match="Row 6, column u: 'oops'"):
         read_table(tmp_path / "t.xlsx", table="about")
 
 
-def test_npy_is_mapped_and_a_stream_needs_its_format(tmp_path):
+def test_npy_is_mapped_unless_it_is_compressed(tmp_path):
     np.save(tmp_path / "t.npy", VALUES)
     assert isinstance(read_table(tmp_path / "t.npy").values, np.memmap)
     stream = io.BytesIO(gzip.compress((tmp_path / "t.npy").read_bytes()))
@@ -70,7 +77,7 @@ def test_npz_gives_the_largest_or_the_named_array(tmp_path):
     np.savez(path, y=[3, 1], X=np.asfortranarray(VALUES), labels=np.array([None] * 99))
     np.testing.assert_array_equal(read_table(path).values, VALUES)
     assert read_table(path, table="y").values.tolist() == [[3], [1]]
-    with pytest.raises(ValueError, match="no array 'labels', only X, y"):
+    with pytest.raises(ValueError, match="no table 'labels', only X, y"):
         read_table(path, table="labels")
 
 
@@ -120,49 +127,14 @@ def test_differences_and_log_returns(csv):
     np.testing.assert_allclose(returns, np.log([2, 2, 0.25]))
 
 
-def test_missing_codes_match_by_value_or_by_word(tmp_path):
-    table = read_table(io.BytesIO(b"a,b\n77.0,1\n2,lost\n5,4\n6,77\n"), missing=["77", "lost"])
-    assert np.isnan(table.values).tolist() == [[1, 0], [0, 1], [0, 0], [0, 1]]
-    np.save(tmp_path / "t.npy", np.float32([[-99.9, 1], [2, 3]]))
-    assert np.isnan(read_table(tmp_path / "t.npy", missing=["-99.9"]).values[0, 0])
-
-
-@pytest.mark.parametrize(
-    ("code", "others", "dtype"),
-    [
-        (-9, [0, 1, 2, 3], "i1"),
-        (-9999, [-12.5, 3, 20], "f8"),
-        (-99.9, [-1.5, 2, np.nan], "f4"),
-        (99, [1, 2, 3, 4, 5], "u1"),
-        (-1, [0] * 9 + [1] * 4 + [2], "i1"),
-    ],
-)
-@pytest.mark.parametrize("name", ["t.npy", "t.csv"])
-def test_a_likely_code_for_missing_is_never_guessed(tmp_path, rng, code, others, dtype, name):
-    values = rng.choice([code, *others], (60, 20)).astype(dtype)
-    np.save(tmp_path / "t.npy", values)
-    np.savetxt(tmp_path / "t.csv", values, "%g", ",")
-    with pytest.raises(ValueError, match=f"pass --missing {code}; .* --missing none"):
-        read_table(tmp_path / name)
-    as_real, as_code = (read_table(tmp_path / name, missing=[m]) for m in ("none", str(code)))
-    np.testing.assert_allclose(as_real.values, values, 1e-7)
-    np.testing.assert_allclose(as_code.values, np.where(values == code, np.nan, values))
-
-
-@pytest.mark.parametrize("levels", [[-1, 0, 1], [-1, 0, 1, 2], [-9, -4, 5], [20, 60, 99]])
-def test_a_value_among_its_like_is_no_code(tmp_path, rng, levels):
-    np.save(tmp_path / "t.npy", values := rng.choice(levels, (60, 20)))
-    np.testing.assert_array_equal(read_table(tmp_path / "t.npy").values, values)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"columns": ["nmae"]}, "Did you mean name"),
         ({"columns": ["name,a"]}, "Row 2, column name: 'w' is not a number"),
-        ({"drop": ["*"]}, "leaves no column"),
+        ({"drop": ["*"]}, "Every column is left out"),
         ({"differences": True, "log_returns": True}, "Choose one"),
-        ({"header_row": 9}, "no data below row 9"),
+        ({"header_row": 9}, "no numbers below row 9"),
         ({"delimiter": "::"}, "one character"),
     ],
 )
@@ -176,11 +148,32 @@ def test_log_returns_need_positive_values():
         read_table(io.BytesIO(b"a,b\n1.5,2\n3,0\n"), log_returns=True)
 
 
-@pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zip", "xlsx", "parquet", "npy", "npz"])
-def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, ending):
-    (tmp_path / f"t.{ending}").write_text("a,b\n1,2\n" * 9)
-    with pytest.raises(ValueError, match=r"damaged|not a \.npy"):
-        read_table(tmp_path / f"t.{ending}")
+@pytest.mark.parametrize("name", FORMATS[1:])
+def test_a_file_cut_short_is_refused(tmp_path, name):
+    with pytest.raises(ValueError, match="damaged"):
+        read_table(io.BytesIO(saved(tmp_path / name).read_bytes()[:-30]))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"%PDF-1.7\n1 0 obj\n2 0 obj\n",
+        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\2\0\0\1\3",
+        b"<!doctype html>\n1,2\n3,4\n",
+        np.random.default_rng(0).bytes(999),
+    ],
+    ids=["PDF", "PNG", "HTML", "bytes"],
+)
+def test_what_is_no_table_is_called_so(content):
+    with pytest.raises(ValueError, match="This is not a table"):
+        read_table(io.BytesIO(content))
+
+
+def test_packing_has_a_limit():
+    content = gzip.compress(zipped(gzip.compress(b"a,b\n1.5,2\n3,4\n")))
+    assert read_table(io.BytesIO(content)).columns == ["a", "b"]
+    with pytest.raises(ValueError, match="packed more than 3 times"):
+        read_table(io.BytesIO(gzip.compress(content)))
 
 
 def test_pickles_and_files_cut_short_are_refused(tmp_path):

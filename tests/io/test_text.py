@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rmtjax.io import read_table
+from rmtjax.io import Question, read_table
 
 VALUES = [[1.5, 1200.25, -3], [2.25, 1300.5, 4], [0.125, 990.75, 7], [-1.75, 2500, 2]]
 HEADER = "a,größe,c\n"
@@ -152,19 +152,19 @@ def test_usual_spellings_of_missing(code):
         ("Title\n\n" + CLEAN.replace("990.75", "oops"), "Row 6, column größe: 'oops' is not a"),
         (CLEAN.replace("\n2.25", "\n\n \nabout 2"), "Row 5, column a: 'about 2'"),
         (BODY.replace("1.5", "x"), "Row 1, column 1: 'x'"),
-        (CLEAN + CLEAN, "Row 6, column a: 'a'"),
+        (CLEAN + "x,x,x\n" + BODY, "Row 6, column a: 'x'"),
         (CLEAN + BODY * 60 + "1,2,#DIV/0!\n", "Row 246, column c"),
         (CLEAN.replace("990.75", "inf"), "Row 4, column größe: inf cannot"),
         (CLEAN + "3.5,12", "Row 6 has 2 fields, and the table has 3"),
         (CLEAN.replace("1300.5", "1300,5"), "Row 3 has 4 fields"),
         ("a;b\n1,234;5\n7;2,500\n", r"Row 2: '1,234' may mean 1234 or 1.234.*--decimal"),
         ("a;b\n1.234;5\n7;2.500\n", r"Row 2: '1.234' may mean 1.234 or 1234.*--decimal"),
-        ("a;b\n" + "4;5\n" * 300 + "1,234;5\n", "Row 302, column a: '1,234'"),
+        ("a;b\n" + "4;5\n" * 300 + "1,234;5\n", "Row 302: '1,234' may mean"),
         ("3,75\n1,5\n0,25\n", "one number or two"),
         ('a,b,who\n1.5,2,x\n3,4,"y\n5,7,z\n', "quote is never closed, in row 3"),
         ("", "empty"),
         ("\n\n", "no data"),
-        (HEADER, "no column of numbers"),
+        (HEADER, "no numbers"),
         ("id\n4\n9\n", "No column of measurements is left. Set aside as identifiers: id"),
         (b"\x81\x8d\xff", "not UTF-8"),
     ],
@@ -204,6 +204,6 @@ def test_any_text_gives_a_table_or_a_plain_error(pieces):
     try:
         table = read("".join(pieces))
     except ValueError as error:
-        assert type(error) is ValueError  # noqa: PT017
+        assert type(error) in (ValueError, Question)  # noqa: PT017
     else:
         assert table.values.shape == (len(table.rows), len(table.columns))
