@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rmtjax._core.arrays import Array, ArrayLike, as_numbers, working_dtype
+from rmtjax._core.labels import matrix_of
 from rmtjax._core.stopping import checkpoint
 
 BLOCK_ENTRIES = 2**22
@@ -15,6 +16,7 @@ BLOCK_ENTRIES = 2**22
 
 def as_table(data: ArrayLike, name: str = "X") -> Array:
     """Rows of samples, or a stack of such tables. Sparse input stays sparse."""
+    data = matrix_of(data)
     table = data if sparse.issparse(data) else as_numbers(data, name)
     if table.ndim < 2:
         raise ValueError(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rmtjax.io.output import replacing
+from rmtjax._core.drafts import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

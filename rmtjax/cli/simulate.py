@@ -9,9 +9,10 @@ import numpy as np
 import psutil
 import typer
 
+from rmtjax._core.drafts import replacing
 from rmtjax.cli.figures import figure_file
 from rmtjax.cli.terminal import print_table, working
-from rmtjax.io.output import replacing, to_json
+from rmtjax.io.output import to_json
 from rmtjax.io.simulation import Simulation
 
 LEVELS = (0.01, 0.05, 0.5, 0.95, 0.99)

@@ -14,7 +14,7 @@ from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from rmtjax._core.devices import host_device
+from rmtjax._core.routing import gpu_name
 from rmtjax.service import draws, fits, matrices
 from rmtjax.service.exchange import endpoint
 from rmtjax.service.gate import Gate, Metrics
@@ -77,7 +77,7 @@ ROUTES: dict[str, tuple[Any, dict[str, Any]]] = {
 def create_app(settings: Settings) -> Gate:
     metrics = Metrics()
     scheduler = Scheduler(settings, metrics)
-    health = {"status": "ok", "device": host_device(float("inf")).device_kind}
+    health = {"status": "ok", "device": gpu_name() or "cpu"}
     page = resources.files("rmtjax.service").joinpath("page.html").read_text("utf-8")
 
     @contextlib.asynccontextmanager

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from rmtjax._core.routing import gpus_for
 from rmtjax.linalg import eigh, eigvalsh
 from rmtjax.linalg.eigen import solver_dtype
 from rmtjax.linalg.hermitian import as_square, raise_if_unsound
@@ -68,7 +69,8 @@ async def _solve(exchange: Exchange, solve: Solver, cost: int) -> list[np.ndarra
     elif small and count * each < TIERS[0]:
         results = await scheduler.merged(lane, solve, stack)
     else:
-        step = max(1, int(OPERATIONS_A_PIECE / each))
+        whole = gpus_for(count * each, 2 * stack.nbytes)  # pieces might not repay the copy
+        step = count if whole else max(1, int(OPERATIONS_A_PIECE / each))
         pieces = [stack[start : start + step] for start in range(0, count, step)]
         results = await exchange.unless_left(scheduler.in_pieces(lane, solve, pieces))
     if (failed := np.isnan(results[0][:, 0])).any():
