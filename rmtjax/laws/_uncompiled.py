@@ -1,11 +1,11 @@
-"""An exact law's first few values, worked out in NumPy.
+"""A few values of an exact law, worked out in NumPy.
 
 Its program takes seconds to compile and most of a second to load, and a p-value takes a few
-milliseconds without it. So a process turns to the program only once it has spent about that second.
+milliseconds without it. So only a call with about that second's work uses the program. The choice
+rests on the call alone, since the two ways round differently.
 """
 
 import functools
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import special
 
 from rmtjax.laws._left_tail import RUN_UP
 
-STEPS_BEFORE_COMPILING = 20_000  # of the recurrences, for each program
+STEPS_BEFORE_COMPILING = 30_000  # of the recurrences: above one quantile's at any size
 VALUES_A_QUANTILE = 12
 # Each method's function of the logit, and the sign of that; a quantile has only the sign.
 METHODS = {
@@ -25,17 +25,13 @@ METHODS = {
     "_isf": (None, -1),
 }
 
-_steps_asked: Counter[tuple[object, ...]] = Counter()
-
 
 def is_quicker(law: Any, x: np.ndarray, method: str) -> bool:
-    """Counts the work that is asked for, and says whether it is still too little to compile."""
+    """True if the call asks for too little work to repay compiling."""
     if method not in METHODS:
         return False
     values = np.count_nonzero(x == x) * (1 if METHODS[method][0] else VALUES_A_QUANTILE)
-    program = type(law), law.beta, law.capacity, method
-    _steps_asked[program] += int(values * (law.size.max() + RUN_UP))
-    return _steps_asked[program] < STEPS_BEFORE_COMPILING
+    return values * (law.size.max() + RUN_UP) < STEPS_BEFORE_COMPILING
 
 
 @np.errstate(all="ignore")  # in branches that are not taken

@@ -127,7 +127,6 @@ def test_the_density_at_the_ends_of_the_floats():
 
 @given(st.integers(1, 30), st.integers(1, 10**9), st.integers(0, 10**9), st.floats(-30, 30))
 def test_a_quantile_is_found_without_compiling(p, dof1, spare, logit):
-    _uncompiled._steps_asked.clear()
     q = special.expit(logit)
     with mock.patch.object(_law, "_apply", None):
         for law in (rj.LargestWishartRoot(dof1, p), RoyRoot.of(p, dof1, p + spare, 1)):
@@ -145,12 +144,12 @@ def test_the_compiled_search_finds_the_same_quantiles(monkeypatch):
 
 
 @pytest.mark.usefixtures("one_program")
-def test_repeated_calls_turn_to_the_compiled_program(monkeypatch):
-    monkeypatch.setattr(_uncompiled, "STEPS_BEFORE_COMPILING", 100)
-    law = rj.LargestWishartRoot(10, 10)
-    first = law.logsf([42.5, 20])
-    monkeypatch.setattr(_uncompiled, "evaluate", None)
-    assert_allclose(law.logsf([42.5, 20]), first, rtol=1e-11)
+def test_digits_do_not_depend_on_earlier_calls():
+    law, x = rj.LargestWishartRoot(10, 10), np.linspace(20, 60, 9)
+    first = law.logsf(x)
+    with mock.patch.object(_uncompiled, "evaluate", None):  # so many go to the compiled program
+        assert_allclose(law.logsf(np.tile(x, (200, 1)))[0], first, rtol=1e-11)
+    assert law.logsf(x).tolist() == first.tolist()
 
 
 @pytest.mark.parametrize("beta", [1, 2])
