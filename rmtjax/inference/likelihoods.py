@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import gammaln
 
 from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced
@@ -31,7 +32,7 @@ def mp_log_likelihood(spectrum: Spectrum, variance: ArrayLike) -> Array:
     >>> print(f"{mp_log_likelihood(Spectrum([3.0], dof=2), 1.0):.4f}")  # an exponential law
     -3.0000
     """
-    return _white(*_checked(spectrum, variance=variance), beta=spectrum.beta)
+    return _white(*checked_arrays(spectrum, variance=variance), beta=spectrum.beta)
 
 
 @boundary
@@ -44,7 +45,7 @@ def tw_log_likelihood(spectrum: Spectrum, variance: ArrayLike) -> Array:
     >>> bool(tw_log_likelihood(white, 1.2) > tw_log_likelihood(white, 0.3))
     True
     """
-    return _largest(*_checked(spectrum, variance=variance), beta=spectrum.beta)
+    return _largest(*checked_arrays(spectrum, variance=variance), beta=spectrum.beta)
 
 
 @boundary
@@ -60,7 +61,7 @@ def spiked_log_likelihood(spectrum: Spectrum, spikes: ArrayLike, variance: Array
     >>> bool(spiked_log_likelihood(spiked, [5.0], 1.0) > mp_log_likelihood(spiked, 7 / 3))
     True
     """
-    values, dof, p, spikes, variance = _checked(spectrum, spikes=spikes, variance=variance)
+    values, dof, p, spikes, variance = checked_arrays(spectrum, spikes=spikes, variance=variance)
     spikes = spikes.reshape(spikes.shape or (1,))
     if spikes.shape[-1] >= (count := spectrum.eigenvalues.shape[-1]):
         raise ValueError(
@@ -69,17 +70,21 @@ def spiked_log_likelihood(spectrum: Spectrum, spikes: ArrayLike, variance: Array
     return _spiked(values, dof, p, spikes, variance, beta=spectrum.beta)
 
 
-def _checked(spectrum: Spectrum, **parameters: ArrayLike) -> tuple[Array, ...]:
+def checked_arrays(spectrum: Spectrum, **parameters: ArrayLike) -> tuple[Array, ...]:
+    """The spectrum's eigenvalues, `dof` and `p`, then the parameters, in one working dtype."""
     if not isinstance(spectrum, Spectrum):
         raise ValueError("Pass a Spectrum: rmtjax.spectrum(X), or Spectrum(eigenvalues, dof=...).")
     values, dof, p, *arrays = as_floats(
         eigenvalues=spectrum.eigenvalues, dof=spectrum.dof, p=spectrum.p, **parameters
     )
-    if values.ndim == 1 and arrays[-1].ndim == 0 and not is_traced(values, dof, arrays):
+    if np.iscomplexobj(values):
+        raise ValueError(f"{' and '.join(parameters)} must be real.")
+    if values.ndim == 1 and not is_traced(values, dof, arrays):
         if math.isnan(dof):
             raise ValueError("A likelihood needs the spectrum's dof. fit_spikes can estimate it.")
         for name, array in zip(parameters, arrays, strict=True):
-            if array.ndim <= 1 and not ((array > 0) & (array < math.inf)).all():
+            is_single = array.ndim <= (0 if name == "variance" else 1)
+            if is_single and not ((array > 0) & (array < math.inf)).all():
                 raise ValueError(f"{name} must be positive and finite, not {array}.")
     return values, dof, p, *arrays
 
