@@ -6,6 +6,7 @@ phi_(size-1)(x) chi(y) (Adler, Forrester, Nagao and van Moerbeke 2000). The work
 size, for a fixed Gauss rule resolves the few oscillations that lie above t.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -33,33 +34,32 @@ class Sums(NamedTuple):
     c: Array  # c_n, the integral of R phi_n / sqrt(sigma); R is the cdf of phi_0 / sqrt(sigma)
 
 
-def kernel_sums(
+def first_sums(x: Array, c: Array = 1.0) -> Sums:
+    zero, scalar = namespace(x).zeros_like(x), x.dtype.type(0)
+    return Sums(zero, zero + 1, zero, zero, exponent_of(zero + 1, zero), scalar, scalar + c)
+
+
+def next_sums(
     weight: Weight | HermiteWeight,
     x: Array,
-    steps: Array,
-    c: Array = 1.0,
+    k: Array,
+    sums: Sums,
     partner: Callable[[Array], Array] = lambda values: values,
 ) -> Sums:
-    """Run the recurrence at the nodes x. By default each node is its own partner."""
-
-    def step(k: Array, sums: Sums) -> Sums:
-        k, shift = k.astype(x.dtype), exponent_of(sums.previous, sums.current)
-        scale = power_of_two(-shift, x.dtype)
-        phi = sums.current * scale
-        previous, current, off = weight.step(k, x, phi, sums.off * scale * sums.previous)
-        return Sums(
-            previous=previous,
-            current=current,
-            products=sums.products * scale * partner(scale) + phi * partner(phi),
-            projection=sums.projection * scale + sums.c * phi,
-            exponent=sums.exponent + shift,
-            off=off,
-            c=1 / (weight.raising(k) * off * sums.c),
-        )
-
-    zero, scalar = namespace(x).zeros_like(x), x.dtype.type(0)
-    start = Sums(zero, zero + 1, zero, zero, exponent_of(zero + 1, zero), scalar, scalar + c)
-    return fold(step, steps, start)
+    """Step k of the recurrence at the nodes x. By default each node is its own partner."""
+    k, shift = k.astype(x.dtype), exponent_of(sums.previous, sums.current)
+    scale = power_of_two(-shift, x.dtype)
+    phi = sums.current * scale
+    previous, current, off = weight.step(k, x, phi, sums.off * scale * sums.previous)
+    return Sums(
+        previous=previous,
+        current=current,
+        products=sums.products * scale * partner(scale) + phi * partner(phi),
+        projection=sums.projection * scale + sums.c * phi,
+        exponent=sums.exponent + shift,
+        off=off,
+        c=1 / (weight.raising(k) * off * sums.c),
+    )
 
 
 def right_logit(weight: Weight, size: Array, y: Array, room: Array, beta: int) -> Array:
@@ -73,7 +73,8 @@ def right_logit(weight: Weight, size: Array, y: Array, room: Array, beta: int) -
     root_dx = xp.sqrt(2 * weights * root_sigma) * xp.sqrt(window)
 
     whole = weight.first_integral()
-    sums = kernel_sums(weight, x, size.astype(np.int32) - (beta == 1), whole / 2)
+    steps = size.astype(np.int32) - (beta == 1)
+    sums = fold(functools.partial(next_sums, weight, x), steps, first_sums(x, whole / 2))
     common = constant(xp.max(log_phi))  # may be so large as to absorb the rest
     log_scale = (
         (log_phi - common) + np.log(2).item() * sums.exponent.astype(y.dtype) + xp.log(root_dx)

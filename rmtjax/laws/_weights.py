@@ -9,8 +9,11 @@ Integrals are taken in the coordinate y with dx = 2 sqrt(sigma) dy, in which the
 their square roots are smooth. A place is y together with the room left above it.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._core.arrays import Array
@@ -111,10 +114,16 @@ class JacobiWeight(NamedTuple):
 
 
 class HermiteWeight(NamedTuple):
-    """w = exp(-x^2 / 2), with sigma = 1. It serves the correlation kernel alone."""
+    """w = exp(-x^2 / 2), with sigma = 1. It serves the correlation kernels alone."""
+
+    def off(self, k: Array) -> Array:
+        return namespace(k).sqrt(k + 1)
+
+    def first_integral(self) -> Array:
+        return (8 * np.pi) ** 0.25
 
     def step(self, k: Array, x: Array, phi: Array, behind: Array) -> tuple[Array, Array, Array]:
-        off = namespace(x).sqrt(k + 1)
+        off = self.off(k)
         return phi, (x * phi - behind) / off, off
 
     def raising(self, k: Array) -> Array:
@@ -128,11 +137,27 @@ def power_of_two(exponent: Array, dtype: np.dtype) -> Array:
     """2^exponent for integers as wide as `dtype`, or 0 on underflow. `jnp.ldexp` is slower."""
     xp, info = namespace(exponent), np.finfo(dtype)
     biased = xp.minimum(xp.maximum(exponent + (info.maxexp - 1), 0), 2 * info.maxexp - 2)
-    return (biased << info.nmant).view(dtype)
+    return _by_bits(
+        exponent,
+        lambda: (biased << info.nmant).view(dtype),
+        lambda: (biased > 0) * 2 ** (biased - (info.maxexp - 1)).astype(dtype),
+    )
 
 
 def exponent_of(first: Array, second: Array) -> Array:
     """floor(log2) of the larger magnitude."""
     info = np.finfo(first.dtype)
     larger = constant(namespace(first).maximum(abs(first), abs(second)))
-    return (larger.view(f"int{info.bits}") >> info.nmant) - (info.maxexp - 1)
+    integer = f"int{info.bits}"
+    return _by_bits(
+        larger,
+        lambda: (larger.view(integer) >> info.nmant) - (info.maxexp - 1),
+        lambda: jnp.floor(jnp.log2(jnp.maximum(larger, info.tiny))).astype(integer),
+    )
+
+
+def _by_bits(like: Array, by_bits: Callable[[], Array], otherwise: Callable[[], Array]) -> Array:
+    """A TPU cannot reinterpret 64 bits."""
+    if not isinstance(like, jax.Array) or like.dtype.itemsize < 8:
+        return by_bits()
+    return jax.lax.platform_dependent(tpu=otherwise, default=by_bits)

@@ -1,19 +1,22 @@
 """The joint laws of all the eigenvalues of the three classical ensembles."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import xlog1py, xlogy
+from jax.scipy.special import betainc, gammainc, ndtr, xlog1py, xlogy
 
 from rmtjax import simulate
 from rmtjax._core.arrays import Array, ArrayLike, as_floats
 from rmtjax._core.cache import compiled
 from rmtjax._core.devices import boundary
+from rmtjax._core.either import fold
+from rmtjax.laws._matrix_kernel import matrix_kernel
 from rmtjax.laws._parameters import Parameterised, draws_shape, one_of
-from rmtjax.laws._right_tail import kernel_sums
+from rmtjax.laws._right_tail import first_sums, next_sums
 from rmtjax.laws._weights import HermiteWeight, JacobiWeight, LaguerreWeight, Weight
 from rmtjax.linalg.hermitian import failed_alone
 from rmtjax.simulate._checks import whole_number
@@ -48,17 +51,22 @@ class Ensemble(Parameterised):
 
     @boundary
     def kernel(self, x: ArrayLike, y: ArrayLike) -> Array:
-        """K(x, y), the sum of phi_k(x) phi_k(y) over the first `size` orthonormal functions.
+        """The correlation kernel K(x, y), for beta 1 or 2. `x` and `y` broadcast.
 
-        For beta = 2. K(x, x) is the mean density of eigenvalues, and det[K(x_i, x_j)] that of
-        finding one at each x_i. `x` and `y` broadcast.
+        For beta = 2 it is the sum of phi_k(x) phi_k(y) over the first `size` orthonormal functions.
+        K(x, x) is the mean density of eigenvalues, and det[K(x_i, x_j)] that of finding one at each
+        x_i. For beta = 1 it has two more axes, for Tracy and Widom's (1998) matrix
+
+            [[S(x, y), D(x, y)], [I(x, y) - sign(x - y) / 2, S(y, x)]].
+
+        Then S(x, x) is the mean density, and the blocks' determinant is the joint one squared.
         """
-        if self.beta != 2:
-            raise ValueError("Only complex ensembles have a scalar kernel. Pass beta=2.")
+        if self.beta == 4:
+            raise ValueError("Only real and complex ensembles have a kernel here: beta 1 or 2.")
         x, y = as_floats(x=x, y=y)
         if np.iscomplexobj(x):
             raise ValueError("x and y must be real.")
-        return _kernel(self, x, y)
+        return (_real_kernel if self.beta == 1 else _complex_kernel)(self, x, y)
 
     def _draws(self, key: Any, count: int) -> Array:
         raise NotImplementedError
@@ -70,8 +78,12 @@ class Ensemble(Parameterised):
         """The log of factor j of Selberg's integral, less what the three have in common."""
         raise NotImplementedError
 
-    def _first_function(self, x: Array) -> tuple[Weight | HermiteWeight, Array]:
-        """The weight, and log phi_0."""
+    def _first_function(self, x: Array) -> tuple[Weight | HermiteWeight, Array, Array]:
+        """The weight, sqrt(sigma) and log phi_0."""
+        raise NotImplementedError
+
+    def _real_cdf(self, x: Array) -> Array:
+        """The share of the integral of v that lies below x, at beta = 1."""
         raise NotImplementedError
 
 
@@ -100,8 +112,11 @@ class Hermite(Ensemble):
     def _log_norm(self, j: int) -> float:
         return (math.log(2 * math.pi) + (1 + self.beta * j) * math.log(2 / self.beta)) / 2
 
-    def _first_function(self, x: Array) -> tuple[HermiteWeight, Array]:
-        return HermiteWeight(), -(x**2 + math.log(2 * math.pi)) / 4
+    def _first_function(self, x: Array) -> tuple[HermiteWeight, Array, Array]:
+        return HermiteWeight(), 1.0, -(x**2 + math.log(2 * math.pi)) / 4
+
+    def _real_cdf(self, x: Array) -> Array:
+        return ndtr(x / 2**0.5)
 
 
 class Laguerre(Ensemble):
@@ -131,9 +146,12 @@ class Laguerre(Ensemble):
         half, larger = self.beta / 2, max(self.dof, self.p)
         return math.lgamma(half * (larger - j)) - half * larger * math.log(half)
 
-    def _first_function(self, x: Array) -> tuple[Weight, Array]:
+    def _first_function(self, x: Array) -> tuple[Weight, Array, Array]:
         weight = LaguerreWeight(jnp.asarray(abs(self.dof - self.p), x.dtype))
-        return weight, weight.at(jnp.sqrt(x), np.inf)[2]
+        return weight, *weight.at(jnp.sqrt(x), np.inf)[1:]
+
+    def _real_cdf(self, x: Array) -> Array:
+        return gammainc((abs(self.dof - self.p) + 1) / 2, x / 2)
 
 
 class Jacobi(Ensemble):
@@ -169,10 +187,14 @@ class Jacobi(Ensemble):
         above = math.lgamma(half * (a + 1 + j)) + math.lgamma(half * (b + 1 + j))
         return above - math.lgamma(half * (a + b + self.size + 1 + j))
 
-    def _first_function(self, x: Array) -> tuple[Weight, Array]:
+    def _first_function(self, x: Array) -> tuple[Weight, Array, Array]:
         weight = JacobiWeight(*jnp.asarray(self._exponents(), x.dtype))
         sine, cosine = jnp.sqrt(x), jnp.sqrt(1 - x)
-        return weight, weight.at(jnp.arctan2(sine, cosine), jnp.arctan2(cosine, sine))[2]
+        return weight, *weight.at(jnp.arctan2(sine, cosine), jnp.arctan2(cosine, sine))[1:]
+
+    def _real_cdf(self, x: Array) -> Array:
+        a, b = self._exponents()
+        return betainc((a + 1) / 2, (b + 1) / 2, x)
 
 
 def _within(law: Ensemble, x: Array) -> tuple[Array, Array]:
@@ -194,9 +216,21 @@ def _logpdf(law: Ensemble, x: Array) -> Array:
 
 
 @compiled
-def _kernel(law: Ensemble, x: Array, y: Array) -> Array:
+def _complex_kernel(law: Ensemble, x: Array, y: Array) -> Array:
     inside, points = _within(law, jnp.stack(jnp.broadcast_arrays(x, y)))
-    weight, log_phi = law._first_function(points)
-    sums = kernel_sums(weight, points, law.size, partner=lambda values: values[::-1])
+    weight, _, log_phi = law._first_function(points)
+    step = functools.partial(next_sums, weight, points, partner=lambda values: values[::-1])
+    sums = fold(step, law.size, first_sums(points))
     log_scale = (log_phi + math.log(2) * sums.exponent.astype(x.dtype)).sum(0)
     return jnp.where(inside.all(0), sums.products[0] * jnp.exp(log_scale), 0)
+
+
+@compiled
+def _real_kernel(law: Ensemble, x: Array, y: Array) -> Array:
+    inside, points = _within(law, jnp.stack(jnp.broadcast_arrays(x, y)))
+    # At an end sigma is zero, and the density is its limit.
+    limits = jnp.finfo(x.dtype)
+    points = jnp.clip(points, law._ends[0] + limits.tiny**0.5, law._ends[1] - limits.epsneg)
+    weight, root_sigma, log_phi = law._first_function(points)
+    kernel = matrix_kernel(weight, law.size, points, log_phi, root_sigma, law._real_cdf(points))
+    return jnp.where(inside.all(0)[..., None, None], kernel, 0)

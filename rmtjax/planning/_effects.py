@@ -8,7 +8,7 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
-from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_jax, is_traced, untensored
+from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_jax, is_traced
 from rmtjax._core.cache import compiled
 from rmtjax._core.devices import boundary
 from rmtjax._core.either import namespace
@@ -36,8 +36,9 @@ class Effect(NamedTuple):
                 f"{self.name} must be real, at least {self.low} and below {self.high}, not {value}."
             )
         count = math.prod(np.broadcast_shapes(value.shape, hurdles.shape[:-1]))
-        parts = hurdles, given, untensored(alpha, "alpha")
-        design = [np.asarray(part, value.dtype) for part in parts]
+        design = [
+            np.asarray(part, value.dtype) for part in (hurdles, given, *as_floats(alpha=alpha))
+        ]
         if is_jax(value) or count > MOST_POWERS_UNCOMPILED:
             return boundary(_compiled_power)(value, *design, effect=self)
         return _power(value, *design, effect=self)[()]

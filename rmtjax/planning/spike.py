@@ -8,11 +8,15 @@ from scipy.special import ndtri
 
 from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced
 from rmtjax._core.either import namespace
+from rmtjax.laws.spiked_tracy_widom import LEAST_W, SpikedTracyWidom
+from rmtjax.laws.tracy_widom import TracyWidom
 from rmtjax.planning._effects import Effect, special
 from rmtjax.planning._hurdles import as_design, for_each_design, wishart_hurdles
 
 # From here Wilson and Hilferty's cube root gives the chi-square cdf within 1e-4.
 LEAST_DOF_FOR_CUBE_ROOT = 128
+# From here the limit law errs by less than the simulation does, which is about 0.002.
+LEAST_SIZE_FOR_THE_LIMIT = 10**7
 LARGEST_SAMPLE = 10**12
 
 
@@ -27,9 +31,24 @@ def power(spike: ArrayLike, dof: ArrayLike, p: ArrayLike, alpha: ArrayLike = 0.0
     >>> print(f"{power(spike=3, dof=10, p=10):.2f}")
     0.47
     """
-    hurdles = for_each_design(wishart_hurdles, dof=dof, p=p, alpha=alpha)
+    dof, p, alpha = as_design(dof=dof, p=p, alpha=alpha)
+    is_large = np.minimum(dof, p) >= LEAST_SIZE_FOR_THE_LIMIT
+    small_dof, small_p = (np.where(is_large, 1, size) for size in (dof, p))
+    hurdles = for_each_design(wishart_hurdles, dof=small_dof, p=small_p, alpha=alpha)
     effect = Effect("spike", low=0, null=1, high=math.inf, miss=_miss)
-    return effect.power(spike, hurdles, as_design(dof=dof)[0][..., None], alpha)
+    simulated = effect.power(spike, hurdles, small_dof[..., None], alpha)
+    if not is_large.any():
+        return simulated
+    xp, limit = namespace(simulated), _limit_power(as_floats(spike=spike)[0], dof, p, alpha)
+    return xp.where(is_large & ~xp.isnan(simulated), limit, simulated)[()]
+
+
+def _limit_power(spike: Array, dof: Array, p: Array, alpha: Array) -> Array:
+    """The tail of `SpikedTracyWidom` beyond the critical value."""
+    xp, least = namespace(spike), float(np.finfo(spike.dtype).eps)
+    root = xp.sqrt(xp.clip((spike - 1) * np.sqrt(dof / p), least**2, least**-2))
+    w = (dof**-0.5 + p**-0.5) ** (-2 / 3) * (1 / root - root)
+    return SpikedTracyWidom(xp.maximum(w, LEAST_W)).sf(TracyWidom().isf(alpha))
 
 
 def _miss(hurdles: Array, spike: Array, dof: Array) -> Array:

@@ -29,6 +29,7 @@ LAWS = [
     rj.SpacingRatio(4),
     rj.RootOverTrace(30.5, 8),
     rj.GeneralMarchenkoPastur(0.5, [1.0, 1.5, 2.0]),
+    rj.SpikedTracyWidom(-1.5),
     EXACT,
     rj.LargestJacobiRoot(50, 80, 300, method="tracy-widom"),
 ]
@@ -55,7 +56,7 @@ def test_the_density_integrates_to_the_tail(law):
     assert_allclose(np.exp(law.logpdf(x)) @ dx, 0.95, rtol=1e-9)
 
 
-@pytest.mark.parametrize("law", LAWS[:10] + LAWS[11:12], ids=repr)
+@pytest.mark.parametrize("law", LAWS[:10] + LAWS[11:13], ids=repr)
 def test_moments_are_those_of_the_quantiles(law):
     z = np.linspace(-7, 7, 113)
     x, weights = law.isf(stats.norm.sf(z)), stats.norm.pdf(z) * (z[1] - z[0])
@@ -94,7 +95,7 @@ def test_float32_under_jit_vmap_and_grad(law):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("law", [LAWS[1], LAWS[7]], ids=repr)
+@pytest.mark.parametrize("law", [LAWS[1], LAWS[7], LAWS[12]], ids=repr)
 def test_quantiles_are_differentiable_in_the_parameters_and_the_level(law):
     gradients = jax.jit(jax.grad(lambda law, q: law.isf(q), (0, 1)))(law, 0.1)
     slope = sum(
@@ -147,6 +148,7 @@ def test_a_new_shape_from_the_host_is_not_traced(monkeypatch):
     ("call", "cause"),
     [
         (lambda: rj.TracyWidom(3), "beta must be one of 1, 2, 4"),
+        (lambda: rj.SpikedTracyWidom(np.nan), "w must be at least"),
         (lambda: rj.MarchenkoPastur(0), "gamma must be positive"),
         (lambda: rj.MarchenkoPastur(1, np.nan), "variance must be positive"),
         (lambda: rj.MarchenkoPastur([1, 2], [1, 2, 3]), "do not broadcast"),

@@ -89,6 +89,27 @@ def test_the_kernels_determinant_is_the_joint_density(law):
     assert_lowers_for_accelerators(jax.grad(lambda x: law.logpdf(x) + law.kernel(x, x).sum()), x)
 
 
+@pytest.mark.parametrize(
+    "law",
+    [rj.Hermite(5), rj.Hermite(1), rj.Laguerre(4, 4), rj.Laguerre(3, 6), rj.Jacobi(4, 7, 5)],
+    ids=repr,
+)
+def test_the_real_kernels_determinant_is_the_joint_density_squared(law):
+    x = np.array([0.7, 0.1, 0.95, 0.4, -1.3])[: law.size] * (1 if law._ends[1] == 1 else 3)
+    blocks = law.kernel(x[:, None], x).transpose(0, 2, 1, 3).reshape(2 * law.size, -1)
+    assert_allclose(np.linalg.slogdet(blocks)[1], 2 * law.logpdf(x), atol=1e-8)
+
+
+@pytest.mark.parametrize("p", [1000, 1001])
+def test_a_large_real_kernel_gives_the_exact_tail(p):
+    """Far out, the mean number of eigenvalues above t is the chance that the largest is."""
+    law, root = rj.Laguerre(2000, p), rj.LargestWishartRoot(2000, p)
+    nodes, weights = np.polynomial.legendre.leggauss(40)
+    x = root.isf(1e-5) + 150 * (nodes + 1)
+    assert_allclose(150 * weights @ law.kernel(x, x)[:, 0, 0], 1e-5, rtol=1e-6)
+    assert_lowers_for_accelerators(jax.grad(lambda x: law.kernel(x, x + 1).sum()), x)
+
+
 def test_a_large_kernel_gives_the_limit_law_where_its_weight_underflows():
     x = np.array([-1.0, 0.5, 2.0, 3.5, 6.0])
     density = rj.Laguerre(1000, 1000, beta=2).kernel(1000 * x, 1000 * x)
@@ -179,7 +200,7 @@ def test_james_ratio_for_complex_data(spikes):
         (lambda: rj.Wishart(3, SCALE).logpdf(COMPLEX_SCALE), "beta=2"),
         (lambda: rj.Laguerre(2, 4).logpdf([1, 2, 0, 0]), "the 2 real eigenvalues"),
         (lambda: rj.Jacobi(4, 5, 3), "dof2"),
-        (lambda: rj.Hermite(3).kernel(0, 0), "beta=2"),
+        (lambda: rj.Hermite(3, 4).kernel(0, 0), "beta 1 or 2"),
         (lambda: rj.spacing_ratios([1, 2]), "three or more"),
         (lambda: rj.spacing_ratios([1, 2, np.inf]), "finite"),
         (lambda: rj.log_hciz([1, 2], [1]), "one length"),

@@ -83,7 +83,7 @@ def test_sample_sizes_mark_the_members_that_have_none():
         (lambda: rj.power(-1, 10, 10), "spike must be"),
         (lambda: rj.power(3, 10.5, 10), "whole number"),
         (lambda: rj.power(3, 10, 10, alpha=5), "alpha must"),
-        (lambda: rj.power(3, 10**12, 10**12), "too large"),
+        (lambda: rj.manova_power(3, 10**12, 10**12, 10**13), "too large"),
         (lambda: jax.jit(rj.power)(3.0, 10, 10), "static"),
         (lambda: rj.manova_power(5, 9, 2, 8), "always 1"),
         (lambda: rj.cca_power(0.5, 6, 6, 9), "exceeds dof"),
@@ -93,3 +93,14 @@ def test_sample_sizes_mark_the_members_that_have_none():
 def test_impossible_plans_name_their_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_limit_law_takes_over_smoothly_and_has_no_largest_size():
+    size = np.array([[10**7 - 1], [10**7]])
+    simulated, limit = rj.power(2 + np.array([-1, 0, 0.004, 0.008, 0.016, 1]), size, size)
+    assert np.ptp(limit[2:5]) > 0.5
+    np.testing.assert_allclose(limit, simulated, atol=0.004)
+    assert np.isnan(rj.power([-1, 3], 10**14, 10**14)).tolist() == [True, False]
+    slope = jax.grad(lambda spike: rj.power(spike, 10**7, 10**7))(2.016)
+    difference = np.diff(rj.power([2.0159, 2.0161], 10**7, 10**7))[0] / 2e-4
+    assert float(slope) == pytest.approx(difference, rel=1e-3)
