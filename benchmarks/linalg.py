@@ -6,8 +6,8 @@ import numpy as np
 
 import rmtjax as rj
 from benchmarks import linalg_cpu, linalg_gpu
-from benchmarks.families import errors, families
 from benchmarks.timing import print_header, print_row
+from rmtjax.linalg.families import errors, families
 
 SIZES = 3, 8, 16, 32, 64, 128
 ALLOWED = 10

@@ -22,7 +22,7 @@ from jax.experimental import serialize_executable
 from jax.extend.core import ClosedJaxpr, Jaxpr
 
 from rmtjax._core.arrays import is_traced
-from rmtjax._core.devices import require_xla
+from rmtjax._core.devices import host_device, require_xla
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -93,7 +93,7 @@ _LOADED_BY_JAX = "/jax/compilation_cache/cache_hits"
 
 def _executable(traced: jax.stages.Traced, types: Any) -> jax.stages.Compiled:
     lowered = traced.lower()  # also registers the kernels that a stored program calls
-    device = jax.local_devices(backend="cpu")[0]
+    device = host_device()
     built = []
 
     def build() -> bytes:
@@ -115,10 +115,11 @@ def _executable(traced: jax.stages.Traced, types: Any) -> jax.stages.Compiled:
 
 
 def _runs_on_the_first_cpu(leaves: list[Any]) -> bool:
-    cpu = jax.local_devices(backend="cpu")[0]
+    cpu = host_device()
     default = jax.default_device.value or jax.default_backend()
     arrays = [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
-    return default in (cpu, "cpu") and all(array.devices() == {cpu} for array in arrays)
+    is_default = cpu.platform == "cpu" and default in (cpu, "cpu")
+    return is_default and all(array.devices() == {cpu} for array in arrays)
 
 
 def compiled(function: Function) -> Function:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rmtjax._core import routing
 from rmtjax._core.arrays import Array, ArrayLike, is_jax, working_dtype
 from rmtjax._core.cache import compiled
 from rmtjax._core.devices import host_arithmetic, to_numpy
@@ -62,10 +63,15 @@ def solver_dtype(*matrices: Array) -> np.dtype:
     return np.result_type(*(m.dtype for m in matrices)) if single else working_dtype(*matrices)
 
 
+def eigh_operations(shape: tuple[int, ...], vectors: bool) -> float:
+    """Roughly the arithmetic of solving a stack of this shape."""
+    return (6 if vectors else 2) * (shape[-1] + 8) * math.prod(shape)
+
+
 def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> Sequence[Array]:
     results: Sequence[Array]
     if B is None and _is_ready(S):  # the checks below cost more than a matrix of 32 rows
-        results = cpu.host_eigh(S, vectors=vectors)
+        results = _on_a_gpu(S, S.dtype, vectors) or cpu.host_eigh(S, vectors=vectors)
         if S.ndim > 2 or not math.isnan(results[0][0]):
             return results
     named = {"S": as_square(S, "S")}
@@ -85,7 +91,14 @@ def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> Sequence[Array]:
     return results
 
 
+def _on_a_gpu(stack: np.ndarray, dtype: np.dtype, vectors: bool) -> Sequence[np.ndarray] | None:
+    solve = functools.partial(_staged, vectors=vectors)
+    return routing.on_a_gpu(solve, stack, dtype, eigh_operations(stack.shape, vectors))
+
+
 def _on_host(stacks: Sequence[np.ndarray], dtype: np.dtype, vectors: bool) -> Sequence[np.ndarray]:
+    if len(stacks) == 1 and (results := _on_a_gpu(stacks[0], dtype, vectors)):
+        return results
     if len(stacks) == 1 or cpu.suits_pairs(stacks[0].shape):
         return map_pieces(functools.partial(cpu.host_eigh, vectors=vectors), stacks, dtype)
     with host_arithmetic():

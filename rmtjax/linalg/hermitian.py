@@ -51,8 +51,8 @@ def is_sound(matrices: Array) -> Array:
 def unit_scale(size: Array) -> Array:
     """A power of two that brings `size` near 1. It and its inverse are both normal numbers."""
     limit = jnp.finfo(size.dtype).maxexp - 2
-    exponent = jnp.frexp(jax.lax.stop_gradient(size))[1]
-    return jnp.ldexp(jnp.ones_like(size), -exponent.clip(-limit, limit))
+    exponent = jnp.floor(jnp.log2(jax.lax.stop_gradient(size))) + 1  # a TPU rejects frexp's casts
+    return 2.0 ** -jnp.where(jnp.isfinite(exponent), exponent, 0).clip(-limit, limit)
 
 
 def failed_alone(result: Array, member_ndim: int) -> bool:

@@ -26,7 +26,7 @@ def eigh(matrices: Array, *, vectors: bool) -> Sequence[Array]:
         values = jnp.where(sound, values / scale, jnp.nan)
         return [values, jnp.where(sound[..., None], columns, jnp.nan)] if vectors else [values]
 
-    return _in_chunks(solve, matrices)
+    return in_chunks(solve, matrices)
 
 
 def svd(matrices: Array, *, vectors: bool) -> Sequence[Array]:
@@ -41,14 +41,17 @@ def svd(matrices: Array, *, vectors: bool) -> Sequence[Array]:
         spoiled = [jnp.where(sound[..., None], basis, jnp.nan) for basis in bases]
         return [jnp.where(sound, values / scale, jnp.nan), *spoiled]
 
-    return _in_chunks(solve, matrices)
+    return in_chunks(solve, matrices)
 
 
-def _in_chunks(solve: Callable[[Array], Sequence[Array]], matrices: Array) -> Sequence[Array]:
+def in_chunks(
+    solve: Callable[[Array], Sequence[Array]], matrices: Array, entries: int | None = None
+) -> Sequence[Array]:
+    """`solve` of a stack, in a loop over parts of at most `entries` numbers."""
     *batch, m, n = matrices.shape
     if any(map(jax.export.is_symbolic_dim, matrices.shape)):
         return solve(matrices)
-    chunk = max(1, MOST_ENTRIES_AT_ONCE // (max(m, 32) * max(n, 32)))
+    chunk = max(1, (entries or MOST_ENTRIES_AT_ONCE) // (max(m, 32) * max(n, 32)))
     if math.prod(batch) <= chunk:
         return solve(matrices)
     stack = matrices.reshape(-1, m, n)

@@ -10,7 +10,6 @@ from jax import lax
 
 from rmtjax._core.arrays import Array, ArrayLike, is_jax, matmul
 from rmtjax._core.cache import compiled
-from rmtjax._core.devices import host_arithmetic, host_device, to_numpy
 from rmtjax._core.either import namespace
 from rmtjax.linalg import lanczos
 from rmtjax.linalg.derivatives import eigenpairs, rounding_error
@@ -46,11 +45,8 @@ def top_eigh(S: ArrayLike, k: int) -> Eigenpairs:
         values, vectors = _staged(matrices, k=int(k))
     elif not lanczos.pays(p, k):
         values, vectors = _last(*eigh(matrices), k)
-    elif host_device(work := 400 * matrices.size).platform == "cpu":
-        values, vectors = _on_host(matrices, int(k))
     else:
-        with host_arithmetic(work):
-            values, vectors = to_numpy(_staged(matrices, k=int(k)))
+        values, vectors = _on_host(matrices, int(k))
     if failed_alone(values, 1):
         raise_if_unsound(matrices, "S")
     return Eigenpairs(values, vectors)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import rmtjax as rj
-from benchmarks.families import errors, families
+from rmtjax.linalg.families import errors, families
 
 # In units of p * eps * norm. LAPACK's own tests allow 50.
 ALLOWED = 10

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rmtjax as rj
-from benchmarks.families import families
 from rmtjax.linalg import lanczos
+from rmtjax.linalg.families import families
 from tests.lowering import assert_lowers_for_accelerators
 
 P, K = 500, 7

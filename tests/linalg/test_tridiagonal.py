@@ -5,8 +5,8 @@ import pytest
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 
-from benchmarks.families import families
 from rmtjax.linalg import portable, tridiagonal_eigvalsh
+from rmtjax.linalg.families import families
 from tests.lowering import assert_lowers_for_accelerators
 
 pytestmark = pytest.mark.usefixtures("x64")

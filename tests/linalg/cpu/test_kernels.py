@@ -5,9 +5,9 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rmtjax as rj
-from benchmarks.families import errors, families
 from rmtjax.linalg import tridiagonal_eigvalsh
 from rmtjax.linalg.cpu import solvers
+from rmtjax.linalg.families import errors, families
 
 LAYOUTS = {"lanes": {}, "rows": {"SMALL_BYTES": -1}, "lapack": {"LARGE_BYTES": -1}}
 

@@ -28,7 +28,7 @@ def test_a_plain_processor_with_nowhere_to_write(python, tmp_path):
         """
         import numpy as np
         import rmtjax as rj
-        from benchmarks.families import errors, families
+        from rmtjax.linalg.families import errors, families
         from rmtjax.linalg.cpu.machine import register_bytes
 
         stack = np.stack(list(families(19, "float64").values()))

@@ -4,22 +4,25 @@ The spectra are those of LAPACK's test driver for symmetric eigenproblems.
 """
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+from rmtjax._core.arrays import Array, ArrayLike
 
 
-def families(p, dtype, seed=0):
+def families(p: int, dtype: DTypeLike, seed: int = 0) -> dict[str, Array]:
     """A dictionary of p x p matrices by name."""
-    rng, limits = np.random.default_rng(seed), np.finfo(dtype)
+    rng, limits = np.random.default_rng(seed), np.finfo(np.dtype(dtype))
     eps, steps = float(limits.eps), np.linspace(0, 1, p)
 
-    def gaussian(*shape):
+    def gaussian(*shape: int) -> Array:
         real, imaginary = rng.standard_normal((2, *shape))
         return real + 1j * imaginary if np.dtype(dtype).kind == "c" else real
 
-    def rotated(values):
+    def rotated(values: Array) -> Array:
         basis = np.linalg.qr(gaussian(p, p))[0]
         return basis * values @ basis.conj().T
 
-    def tridiagonal(diagonal, off_diagonal):
+    def tridiagonal(diagonal: ArrayLike, off_diagonal: ArrayLike) -> Array:
         band = np.diag(np.broadcast_to(off_diagonal, p - 1), 1)
         return np.diag(np.broadcast_to(diagonal, p)) + band + band.T
 
@@ -62,7 +65,7 @@ def families(p, dtype, seed=0):
     return {name: (m / 2 + m.conj().T / 2).astype(dtype) for name, m in matrices.items()}
 
 
-def errors(stack, values, vectors=None):
+def errors(stack: Array, values: Array, vectors: Array | None = None) -> dict[str, Array]:
     """Each member's eigenvalue error against LAPACK and, with vectors, residual and skewness."""
     stack, p = np.asarray(stack), stack.shape[-1]
     unit, exact = p * np.finfo(stack.dtype).eps, np.result_type(stack.dtype, np.float64)
@@ -78,33 +81,3 @@ def errors(stack, values, vectors=None):
         found["residual"] = residual.max(-1) / norm / unit
         found["orthogonality"] = abs(vectors.conj().mT @ vectors - np.eye(p)).max((-2, -1)) / unit
     return found
-
-
-def covariance_families(p, dtype, seed=0):
-    """Matrices such as people have, by name: their spectra decay, vanish, or crowd together."""
-    rng, ranks = np.random.default_rng(seed), np.arange(1, p + 1)
-
-    def gaussian(*shape):
-        if np.dtype(dtype).kind == "c":
-            return rng.standard_normal((*shape, 2)).view(complex)[..., 0]
-        return rng.standard_normal(shape)
-
-    def gram(rows):
-        return rows.conj().T @ rows / len(rows)
-
-    square, tall = gaussian(p, p), gaussian(2 * p, p)
-    basis, hidden = np.linalg.qr(square)[0], tall.real
-    for _ in range(3):
-        hidden = np.maximum(hidden @ rng.standard_normal((p, p)) * (2 / p) ** 0.5, 0)
-    levels = 1 + ranks % 4 + 30 * np.finfo(dtype).eps * rng.standard_normal(p)
-    matrices = {
-        "Wishart": gram(tall),
-        "power law": gram(square / ranks[:, None] ** 1.5),
-        "exponential": gram(basis * np.geomspace(1, 1e-8, p)[:, None]),
-        "low rank": gram(square[: max(1, p // 4)]),
-        "spikes": gram(tall + 10 * gaussian(2 * p, 3) @ gaussian(3, p)),
-        "clusters": gram(basis * levels[:, None] ** 0.5),
-        "ReLU": gram(hidden - hidden.mean(0)),
-        "unlike units": gram(tall * rng.permutation(np.geomspace(1, 1e-4, p))),
-    }
-    return {name: (m / 2 + m.conj().T / 2).astype(dtype) for name, m in matrices.items()}
