@@ -4,14 +4,13 @@ The spectra are those of LAPACK's test driver for symmetric eigenproblems.
 """
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from rmtjax._core.arrays import Array, ArrayLike
 
 
-def families(p: int, dtype: DTypeLike, seed: int = 0) -> dict[str, Array]:
+def families(p: int, dtype: np.dtype | str, seed: int = 0) -> dict[str, Array]:
     """A dictionary of p x p matrices by name."""
-    rng, limits = np.random.default_rng(seed), np.finfo(np.dtype(dtype))
+    rng, limits = np.random.default_rng(seed), np.finfo(dtype)
     eps, steps = float(limits.eps), np.linspace(0, 1, p)
 
     def gaussian(*shape: int) -> Array:
