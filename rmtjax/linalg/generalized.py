@@ -4,13 +4,15 @@ import functools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from rmtjax._core.arrays import Array
+from rmtjax._core.either import epsilon, squared
 from rmtjax.linalg import cpu
 from rmtjax.linalg.derivatives import eigenpairs, eigenvalues, fused
 from rmtjax.linalg.dispatch import eigh_results
-from rmtjax.linalg.hermitian import adjoint, hermitian_part, is_sound
+from rmtjax.linalg.hermitian import GOLDEN_RATIO, adjoint, hermitian_part, is_sound
 from rmtjax.linalg.routine import routine
 
 
@@ -26,13 +28,26 @@ def generalized_eigh(a: Array, b: Array, *, vectors: bool) -> list[Array]:
 
 def _in_steps(a: Array, b: Array, *, vectors: bool) -> list[Array]:
     factor = lax.linalg.cholesky(hermitian_part(b), symmetrize_input=False)
-    sound = (is_sound(a) & is_sound(b))[..., None, None]
+    sound = (is_sound(a) & is_sound(b) & _is_definite(lax.stop_gradient(factor)))[..., None, None]
     a, factor = jnp.broadcast_arrays(jnp.where(sound, hermitian_part(a), jnp.nan), factor)
     reduced = hermitian_part(_divide(factor, adjoint(_divide(factor, a))))
     if not vectors:
         return [eigenvalues(reduced)]
     values, columns = eigenpairs(reduced)
     return [values, _divide(factor, columns, by_adjoint=True)]
+
+
+def _is_definite(factor: Array) -> Array:
+    """Is the least eigenvalue of B, scaled to a unit diagonal, clear of rounding?
+
+    The pivots do not tell, but a step of inverse iteration does.
+    """
+    p, deviations = factor.shape[-1], jnp.sqrt(squared(factor).sum(-1, keepdims=True))
+    trial = (np.arange(p)[:, None] * GOLDEN_RATIO % 1 - 0.3).astype(deviations.dtype)
+    half = _divide(factor, (deviations * trial).astype(factor.dtype))
+    whole = _divide(factor, half, by_adjoint=True) * deviations
+    before, after = (squared(vector).sum((-2, -1)) for vector in (half, whole))
+    return before > 4 * p**0.5 * epsilon(after) * after
 
 
 def _divide(factor: Array, matrices: Array, by_adjoint: bool = False) -> Array:

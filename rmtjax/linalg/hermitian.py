@@ -9,6 +9,8 @@ from rmtjax._core.checks import raise_if_not_finite
 
 # More asymmetry than this share of the largest entry is a mistake, not rounding.
 ASYMMETRY_LIMIT = 0.01
+# Its multiples' fractional parts make a trial vector that follows no pattern of real data.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def as_square(matrices: ArrayLike, name: str) -> Array:

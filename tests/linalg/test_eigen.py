@@ -130,6 +130,16 @@ def test_the_generalised_problem_needs_a_positive_definite_b(xp):
     assert_allclose(values, [[np.nan] * 2, [0.5] * 2, [np.nan] * 2], rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("p", [8, 130], ids=["kernel", "in steps"])
+def test_a_b_that_is_singular_to_rounding_is_refused(rng, dtype, p):
+    rows = rng.standard_normal((2, 20, 3 * p, p))
+    rows -= rows.mean(-1, keepdims=True)
+    a, b = (rows.mT @ rows).astype(dtype)
+    assert np.isnan(rj.eigvalsh(a, a + b)).all()
+    assert np.isfinite(rj.eigvalsh(a, a + b + np.eye(p, dtype=dtype))).all()
+
+
 def test_the_portable_solver_works_in_chunks(rng, monkeypatch):
     monkeypatch.setattr(portable, "MOST_ENTRIES_AT_ONCE", 4 * 32**2)
     stack = covariances(rng, 2, 7, p=3)

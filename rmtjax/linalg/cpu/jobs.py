@@ -10,9 +10,10 @@ import ctypes
 import functools
 import math
 import os
+import sys
 from array import array
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import jax
@@ -25,9 +26,12 @@ from rmtjax.linalg.cpu import native
 from rmtjax.linalg.routine import Member, call_kernel
 
 FAILED, NEXT, COUNT, CHUNK, SIZES = range(5)
+STOPPED = 2**60  # as the next member, it ends a job
 _OUT_OF_MEMORY = ctypes.create_string_buffer(b"rmtjax could not allocate a kernel's workspace.")
-# In processor cycles: the work that repays waking a thread, and taking a chunk.
-THREAD_WORK, CHUNK_WORK = 200_000, 30_000
+# In processor cycles: the work that repays waking a thread, and taking a chunk; and the work
+# that is too long for a caller to be deaf to Ctrl-C.
+THREAD_WORK, CHUNK_WORK, LONG_WORK = 200_000, 30_000, 500_000_000
+YIELD = "yield"  # the system's function by which a waiting thread offers its core
 
 
 class Plan(NamedTuple):
@@ -39,7 +43,7 @@ class Plan(NamedTuple):
     cycles: float = 0  # roughly, for one member; with none, one thread does all
     group: int = 1  # members that are best solved together
     lanes: int = 1  # members that cost no more than one
-    links: tuple[Any, ...] = ()  # what it calls: the names of LAPACK's routines, and other kernels
+    links: tuple[Any, ...] = ()  # what it calls: other kernels, and `YIELD`
     tasks: int = 1  # that a member is cut into; the fields above then count tasks
 
     def sharing(self, count: int) -> tuple[int, int]:
@@ -68,13 +72,22 @@ def run_on_host(plan: Plan, stacks: Sequence[np.ndarray], batch_ndim: int) -> li
         kernel(job.buffer_info()[0])
 
     helpers: list[Future[None]] = []
-    if threads > 1:
-        with contextlib.suppress(RuntimeError):  # no thread can start, as when Python is exiting
-            helpers.extend(_pool().submit(work) for _ in range(threads - 1))
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    watching = count * plan.cycles > LONG_WORK
+    try:
+        if threads > 1 or watching:
+            with contextlib.suppress(RuntimeError):  # no thread can start, as when Python exits
+                helpers.extend(_pool().submit(work) for _ in range(threads - 1 + watching))
+        if watching and helpers:
+            while not wait(helpers, 0.05, FIRST_COMPLETED).done:
+                checkpoint()
+        else:
+            work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException:
+        job[NEXT] = STOPPED
+        raise
     if job[FAILED]:
         raise MemoryError(_OUT_OF_MEMORY.value.decode())
     return results
@@ -103,9 +116,7 @@ def _function(kernel: tuple[Any, ...], links: tuple[Any, ...]) -> Any:
 
 @functools.cache
 def _address(kernel: tuple[Any, ...], links: tuple[Any, ...]) -> int:
-    found = [
-        _lapack_address(link) if isinstance(link, str) else _address(link, ()) for link in links
-    ]
+    found = [_yield_address() if link == YIELD else _address(link, ()) for link in links]
     return native.load(f"{__package__}.kernels.{kernel[0]}", kernel[1:], found)
 
 
@@ -118,14 +129,12 @@ def _target(kernel: tuple[Any, ...], links: tuple[Any, ...]) -> str:
     return name
 
 
-def _lapack_address(routine: str) -> int:
-    from scipy import LowLevelCallable
-    from scipy.linalg import cython_lapack
-
-    exported = LowLevelCallable.from_cython(cython_lapack, routine)
-    kind = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    unwrap = kind(("PyCapsule_GetPointer", ctypes.pythonapi))
-    return unwrap(exported.function, exported.signature.encode())
+def _yield_address() -> int:
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 @functools.cache

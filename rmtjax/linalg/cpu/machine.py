@@ -36,3 +36,9 @@ def register_bytes() -> int:
 def register_lanes(dtype: np.dtype | str) -> int:
     """How many real numbers fill a register. Complex ones take two registers."""
     return register_bytes() // np.finfo(dtype).dtype.itemsize
+
+
+def tile_lanes(dtype: np.dtype | str) -> int:
+    """The width of a product's tile: four rows of it take half of the registers."""
+    registers = 4 if register_bytes() == 64 else 2
+    return register_lanes(dtype) * registers // (2 if np.dtype(dtype).kind == "c" else 1)

@@ -7,15 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from rmtjax._core.arrays import Array, working_dtype
-from rmtjax.linalg.cpu.jobs import Plan, run_in_xla, run_on_host
+from rmtjax._core.devices import cores
+from rmtjax.linalg.cpu.jobs import YIELD, Plan, run_in_xla, run_on_host
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.hermitian import real_dtype
 from rmtjax.linalg.routine import Member
 
-# Iterations allowed for an eigenvalue, before its matrix goes to LAPACK.
-PATIENCE = 30
 # Bytes of a packed triangle: a register of small ones stays in the cache, and large ones leave it.
 SMALL_BYTES, LARGE_BYTES = 2**19, 2**21
+# Rotations give vectors in O(p^3) steps: past this size, divide and conquer is the quicker.
+MOST_ROWS_TO_ROTATE = 80
+ROWS_A_THREAD = 96  # of one matrix that threads share
 
 
 def host_eigh(*stacks: np.ndarray, vectors: bool) -> list[np.ndarray]:
@@ -25,14 +27,14 @@ def host_eigh(*stacks: np.ndarray, vectors: bool) -> list[np.ndarray]:
     arrays must be row-major, and of one of LAPACK's four dtypes.
     """
     first = stacks[0]
-    plan = _dense_plan(first.shape, first.dtype, vectors, len(stacks) == 2)
+    plan = _dense_plan(first.shape, first.dtype, vectors, len(stacks) == 2, cores())
     return run_on_host(plan, stacks, first.ndim - 2)
 
 
 def eigh(*stacks: Array, vectors: bool) -> Sequence[Array]:
     """The same in an XLA program."""
     first = stacks[0]
-    plan = _dense_plan(first.shape, first.dtype, vectors, len(stacks) == 2)
+    plan = _dense_plan(first.shape, first.dtype, vectors, len(stacks) == 2, cores())
     return run_in_xla(plan, stacks, first.ndim - 2)
 
 
@@ -47,7 +49,7 @@ def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> S
     whole, lanes = 5 * top > p, PANEL_REGISTERS * register_lanes(dtype)
     cycles = (40 * p if whole else 200 * top) * p / lanes
     kernel, results = ("tridiagonal", dtype.name, whole), [((top,), dtype)]
-    plan = Plan(kernel, (p, PATIENCE, top), results, cycles, lanes, lanes, _steqr(dtype) * whole)
+    plan = Plan(kernel, (p, top), results, cycles, lanes, lanes)
     return run_in_xla(plan, [diagonal, off_diagonal], diagonal.ndim - 1)
 
 
@@ -87,9 +89,9 @@ def gram_eigvalsh(tables: Array, *, center: bool, of_rows: bool) -> Sequence[Arr
 def _table_plan(tables: Array, dtype: np.dtype, center: bool, of_rows: bool) -> Plan:
     *batch, n, p = tables.shape
     m, terms = (n, p) if of_rows else (p, n)
-    plan = _dense_plan((*batch, m, m), dtype, False)
+    plan = _dense_plan((*batch, m, m), dtype, False, False, cores())
     return plan._replace(
-        sizes=(m, PATIENCE, n, p, center, of_rows, n * p * tables.dtype.itemsize),
+        sizes=(m, n, p, center, of_rows, n * p * tables.dtype.itemsize, *plan.sizes[6:]),
         cycles=plan.cycles + _gram_cycles(terms, m, dtype),
         links=(*plan.links, ("gram", dtype.name, tables.dtype.name)),
     )
@@ -101,35 +103,25 @@ def _gram_cycles(terms: int, m: int, dtype: np.dtype) -> float:
 
 @functools.lru_cache(256)
 def _dense_plan(
-    shape: tuple[int, ...], dtype: np.dtype, vectors: bool, paired: bool = False
+    shape: tuple[int, ...], dtype: np.dtype, vectors: bool, paired: bool, threads: int
 ) -> Plan:
     count, p, lanes = math.prod(shape[:-2]), shape[-1], register_lanes(dtype)
     results: list[Member] = [((p,), real_dtype(dtype)), ((p, p), dtype)][: 1 + vectors]
-    triangle = p * p // 2 * dtype.itemsize
-    large = LARGE_BYTES * (1 if count == 1 else 2)  # LAPACK has threads for a single matrix
-    if not paired and triangle > large:
-        return _lapack_plan(p, dtype, vectors, results)
-    cycles = (
-        (p**3 / 2 + 50 * p**2) / lanes * (1 + vectors + paired) * (3 if dtype.kind == "c" else 1)
-    )
-    group = PANEL_REGISTERS * lanes
-    if not paired and (triangle * lanes > SMALL_BYTES or (p > 16 and count < lanes)):
-        lanes = group = 1
-    kernel = "dense", dtype.name, lanes, vectors, paired
-    return Plan(kernel, (p, PATIENCE, *[0] * 5), results, cycles, group, lanes, _steqr(dtype))
+    triangle, sizes = p * p // 2 * dtype.itemsize, (p, *[0] * 5)
+    cycles = (p**3 / 2 + 50 * p**2) / lanes * (1 + 2 * vectors + paired)
+    cycles *= 3 if dtype.kind == "c" else 1
+    fits = triangle * lanes <= SMALL_BYTES and (p <= MOST_ROWS_TO_ROTATE or not vectors)
+    if paired or p <= 16 or (fits and count >= lanes):
+        group = PANEL_REGISTERS * lanes
+        return Plan(("dense", dtype.name, vectors, paired), sizes, results, cycles, group, lanes)
+    team, links = _team_size(count, p, threads), (YIELD, ("divide", real_dtype(dtype).name, False))
+    # Two stages spare the memory and keep a team busy, but double the vectors' way back.
+    kernel = "single", dtype.name, triangle * team > LARGE_BYTES * (3 if vectors else 1.5)
+    sizes = *sizes, vectors, team, *[0] * 4
+    return Plan(kernel, sizes, results, cycles / team, links=links, tasks=team)
 
 
-def _lapack_plan(p: int, dtype: np.dtype, vectors: bool, results: list[Member]) -> Plan:
-    if vectors and p * (p + 5) >= 2**31:
-        raise ValueError(f"LAPACK cannot index all eigenvectors at p = {p}. Use top_eigh.")
-    links = {
-        "f": ("ssteqr", "sstedc", "ssytrd", "sormtr"),
-        "d": ("dsteqr", "dstedc", "dsytrd", "dormtr"),
-        "F": ("ssteqr", "sstedc", "chetrd", "cunmtr"),
-        "D": ("dsteqr", "dstedc", "zhetrd", "zunmtr"),
-    }[dtype.char]
-    return Plan(("large", dtype.name, vectors), (p, PATIENCE), results, links=links)
-
-
-def _steqr(dtype: np.dtype) -> tuple[str]:
-    return ("ssteqr" if dtype.char in "fF" else "dsteqr",)
+def _team_size(count: int, p: int, threads: int) -> int:
+    """Threads share each matrix if that keeps more of them busy than a matrix each would."""
+    most = min(threads, p // ROWS_A_THREAD)
+    return most if most > count else 1

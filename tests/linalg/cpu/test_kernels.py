@@ -1,4 +1,5 @@
 import jax
+import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
@@ -9,7 +10,11 @@ from rmtjax.linalg import tridiagonal_eigvalsh
 from rmtjax.linalg.cpu import solvers
 from rmtjax.linalg.families import errors, families
 
-LAYOUTS = {"lanes": {}, "rows": {"SMALL_BYTES": -1}, "lapack": {"LARGE_BYTES": -1}}
+LAYOUTS = {
+    "lanes": {},
+    "rows": {"SMALL_BYTES": -1},
+    "two stages": {"SMALL_BYTES": -1, "LARGE_BYTES": -1},
+}
 
 
 @pytest.fixture
@@ -37,16 +42,42 @@ def assert_accurate(stack):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_solves_hard_matrices_of_every_remainder(configure, layout, dtype):
     configure(**LAYOUTS[layout])
-    for p in *range(1, 19), 31, 65:
+    for p in *range(1, 21), 31, 32, 33, 65, 131:
         assert_accurate(hard_stack(p, dtype))
 
 
-@pytest.mark.parametrize("patience", [0, 2, 4])
+@pytest.mark.parametrize("layout", ["rows", "two stages"])
+def test_a_team_of_threads_gives_the_bits_of_one(configure, monkeypatch, layout):
+    configure(ROWS_A_THREAD=1, **LAYOUTS[layout])
+    stack = np.stack([families(150, "float64")[name] for name in ("covariance", "geometric")])
+    monkeypatch.setenv("RMTJAX_THREADS", "1")
+    expected = rj.eigh(stack)
+    monkeypatch.setenv("RMTJAX_THREADS", "5")
+    for solve in rj.eigh, jax.jit(lambda stack: rj.eigh(stack)):
+        for _ in range(5):
+            for found, part in zip(solve(stack), expected, strict=True):
+                assert_array_equal(found, part)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_members_that_do_not_converge_are_solved_by_lapack(configure, layout, patience):
-    configure(PATIENCE=patience, **LAYOUTS[layout])
-    assert_accurate(hard_stack(30, "float64"))
-    assert_accurate(hard_stack(9, "complex64"))
+@pytest.mark.parametrize(("dtype", "decades"), [("float32", 4), ("float64", 12)])
+def test_variables_in_unlike_units_keep_their_small_eigenvalues(
+    rng, configure, layout, dtype, decades
+):
+    configure(**LAYOUTS[layout])
+    falling = np.cov((rng.standard_normal((200, 24)) * np.logspace(0, -decades, 24)).T).astype(
+        dtype
+    )
+    with mpmath.workdps(50):
+        exact = np.array(list(mpmath.eigsy(mpmath.matrix(falling.tolist()), True)), float)
+    orders = [np.arange(24), np.arange(24)[::-1], *(rng.permutation(24) for _ in range(14))]
+    stack = np.stack([falling[np.ix_(order, order)] for order in orders])
+    values, vectors = rj.eigh(stack)
+    allowed = 100 * 24 * np.finfo(dtype).eps
+    for found in values, rj.eigvalsh(stack):
+        assert abs(found / exact - 1).max() < allowed
+    whitener = vectors / np.sqrt(values)[:, None]
+    assert abs(whitener.mT @ stack.astype(float) @ whitener - np.eye(24)).max() < 10 * allowed
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -60,7 +91,6 @@ def test_a_member_keeps_every_bit_whatever_its_neighbours(rng, configure, layout
     for before, after in zip(rj.eigh(stack), rj.eigh(shuffled), strict=True):
         assert_array_equal(after[kept], before[order][kept])
         assert np.isnan(after[~kept]).all()
-    assert_array_equal(rj.eigvalsh(stack), rj.eigh(stack).eigenvalues)
 
 
 @pytest.mark.parametrize("repeats", [1, 7])

@@ -71,3 +71,22 @@ def test_a_lack_of_workspace_is_an_error(cycles):
         jobs.run_on_host(plan, [np.ones((4, 2, 2))], 1)
     with pytest.raises(jax.errors.JaxRuntimeError, match="workspace"):
         jax.jit(lambda x: jobs.run_in_xla(plan, [x], 1)[0])(np.ones((4, 2, 2))).block_until_ready()
+
+
+def test_a_long_job_ends_when_its_caller_is_interrupted(monkeypatch):
+    stack = np.tile(np.eye(200) + 1, (200, 1, 1))
+    results, make = [], np.empty
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(jobs, "LONG_WORK", 0)
+    monkeypatch.setattr(jobs, "wait", interrupt)
+    monkeypatch.setattr(
+        np, "empty", lambda *a: results.append(np.zeros_like(make(*a))) or results[-1]
+    )
+    with pytest.raises(KeyboardInterrupt):
+        rj.eigvalsh(stack)
+    jobs._pool().shutdown()
+    jobs._pool.cache_clear()
+    assert not results[0][-1].any()

@@ -5,9 +5,10 @@ Triangles are packed as in `reduction`, and square matrices lie in panels of p r
 
 from typing import Any
 
-from rmtjax.linalg.cpu.simd.arithmetic import conj, real, sqrt
-from rmtjax.linalg.cpu.simd.pointers import column, width
+from rmtjax.linalg.cpu.simd.arithmetic import abs2, conj, real, sqrt
+from rmtjax.linalg.cpu.simd.pointers import column, epsilon, filled, width
 from rmtjax.linalg.cpu.simd.system import inlined, stage
+from rmtjax.linalg.hermitian import GOLDEN_RATIO
 
 
 @stage
@@ -24,6 +25,29 @@ def factorize(b: Any, starts: Any, p: int) -> None:
                 row[j] = inverse = 1 / sqrt(real(rest))
             else:
                 row[j] = rest * inverse
+
+
+@stage
+def is_definite(factor: Any, starts: Any, p: int, panel: Any, deviations: Any) -> Any:
+    """Is the least eigenvalue of B, scaled to a unit diagonal, clear of rounding?
+
+    The pivots do not tell, but a step of inverse iteration does. The last two arguments are room.
+    """
+    for i in range(p):
+        row = factor + starts[i]
+        variance = 1 / abs2(row[i])
+        for j in range(i):
+            variance += abs2(row[j])
+        deviations[i] = deviation = sqrt(variance)
+        panel[i] = deviation * (i * GOLDEN_RATIO - int(i * GOLDEN_RATIO) - 0.3)
+    _divide(factor, starts, p, panel)
+    before = after = real(filled(factor, 0))
+    for i in range(p):
+        before += abs2(column(panel, factor, 0)[i])
+    divide_by_adjoint(factor, starts, p, panel)
+    for i in range(p):
+        after += abs2(column(panel, factor, 0)[i] * deviations[i])
+    return before > 4 * p**0.5 * epsilon(after) * after
 
 
 @stage

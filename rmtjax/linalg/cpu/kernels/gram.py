@@ -8,7 +8,8 @@ and whether to take the Gram matrix of the rows.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rmtjax.linalg.cpu.jobs import SIZES
+from rmtjax.linalg import ffi
+from rmtjax.linalg.cpu.jobs import CHUNK, COUNT, FAILED, SIZES
 from rmtjax.linalg.cpu.kernels.sharing import finish, take
 from rmtjax.linalg.cpu.machine import register_lanes
 from rmtjax.linalg.cpu.simd.arithmetic import conj, power_of_two, real, sqrt
@@ -79,6 +80,19 @@ def entry(dtype: str, given: str) -> Callable[[int], int]:
         return finish(job, arena)
 
     return solve
+
+
+@inlined
+def moments_of(kernel: int, sizes: Any, tables: int, count: int, target: int) -> int:
+    """Call this kernel from another, on one thread. `sizes` are the job's; 1 means failure."""
+    address = local_words(12)
+    job = words(address)
+    job[COUNT] = job[CHUNK] = count
+    for i in range(4):
+        job[SIZES + i] = sizes[i]
+    job[SIZES + 4], job[SIZES + 5] = tables, target
+    ffi.call(kernel, (address,))
+    return job[FAILED]
 
 
 @inlined

@@ -1,62 +1,103 @@
-"""All eigenvalues of tridiagonal matrices, by the QL iteration with Wilkinson's shift."""
+"""The QL iteration with Wilkinson's shift, with a tridiagonal matrix in each lane.
+
+Each lane goes at its own pace, and is not affected by the others. `grade` is as in `grading`, and
+`work` has room for 2 p + 2 packs.
+"""
 
 import math
 from typing import Any
 
-from rmtjax.linalg.cpu.kernels.rescue import rescue_values
-from rmtjax.linalg.cpu.kernels.sweeps import working_range
+from rmtjax.linalg.cpu.kernels.ordering import sort
+from rmtjax.linalg.cpu.kernels.rotations import SWEEPS_A_ROW, Log, after_sweep
+from rmtjax.linalg.cpu.kernels.sweeps import with_rotations, without_roots, working_range
 from rmtjax.linalg.cpu.simd.arithmetic import (
     copysign,
     lanes_set,
     larger,
     magnitude,
     power_of_two,
-    smaller,
     sqrt,
     where,
 )
 from rmtjax.linalg.cpu.simd.pointers import epsilon, filled
-from rmtjax.linalg.cpu.simd.system import stage
+from rmtjax.linalg.cpu.simd.system import inlined, stage
 
 
 @stage
-def eigenvalues(sweep: Any, d: Any, e: Any, p: int, values: Any, work: Any, patience: int) -> None:
-    """Write them in ascending order. `work` is two rows, of the type that `sweep` takes.
+def eigenvalues(d: Any, e: Any, p: int, grade: Any, values: Any, work: Any, log: Log) -> None:
+    """Write them in ascending order, for a panel.
 
-    A lane that has converged stands still until the others have, so they do not affect it.
+    The sweep without roots is the quicker. The other serves lanes that need its wider range.
     """
-    size = filled(work, 0)
+    top, _, floor = working_range(d)
+    solved = grade * (epsilon(d) * top) > floor
+    if lanes_set(solved):
+        found = _iterate(without_roots, True, d, e, p, grade, work, log)
+        for i in range(p):
+            values[i] = found[i]
+        solved &= found[0] == found[0]
+    if lanes_set(~solved):
+        found = _iterate(with_rotations, False, d, e, p, grade, work, log)
+        for i in range(p):
+            values[i] = where(solved, values[i], found[i])
+    sort(values, p, values)
+
+
+@inlined
+def diagonalize(d: Any, e: Any, p: int, grade: Any, work: Any, log: Log) -> Any:
+    """The eigenvalues, unsorted and in `work`. The rotations go to `log`."""
+    return _iterate(with_rotations, False, d, e, p, grade, work, log)
+
+
+@inlined
+def scale_to_range(d: Any, e: Any, p: int, squared: bool, work: Any) -> tuple[Any, Any, Any]:
+    """The diagonals as the sweeps take them, in `work`, and the unit of those."""
+    size, top = filled(d, 0), working_range(d)[0]
     for i in range(p):
         size = larger(larger(magnitude(d[i]), magnitude(e[i])), size)
-    diagonal, squares, (top, floor) = work, work + p, working_range(work)
-    unit = power_of_two(size)
-    scale = 1 / unit
+    diagonal, off, unit = work + 1, work + (p + 1), power_of_two(size)
+    scale, work[0], off[0] = 1 / unit, 0, 0
     for i in range(p):
-        off = e[max(i - 1, 0)] * scale * top
-        diagonal[i], squares[i] = d[i] * scale * top, off * off
+        entry = e[i] * scale * top
+        diagonal[i], off[i + 1] = d[i] * scale * top, entry * entry if squared else entry
+    return diagonal, off, unit
 
-    for first in range(p - 1):
-        squares[first] = 0
-        for attempt in range(patience + 1):
-            here, below, square = diagonal[first], diagonal[first + 1], squares[first + 1]
-            tolerance = (magnitude(here) + magnitude(below)) * (epsilon(d) / 2) + 2 * floor
-            busy = square > tolerance * tolerance
-            if not lanes_set(busy):
-                break
-            if attempt == patience:
-                diagonal[first] = where(busy, math.nan, here)
-                break
-            half = (below - here) * 0.5
-            shift = here - square / (half + copysign(sqrt(half * half + square), half))
-            sweep(diagonal + first, squares + first, p - first, where(busy, shift, here), busy)
 
-    poison = filled(work, 0)
+@stage
+def _iterate(
+    sweep: Any, squared: bool, given: Any, e: Any, p: int, grade: Any, work: Any, log: Log
+) -> Any:
+    """A lane that fails is NaN."""
+    d, off, unit = scale_to_range(given, e, p, squared, work)
+    size, least, least_squared = working_range(d)
+    floor = larger(grade * (epsilon(d) / 2 * size), 2 * (least_squared if squared else least))
+    first, top, log.tops[0] = filled(d, 0), 0, 0
+    while True:
+        searching = first < p
+        here = below = square = filled(d, 1)
+        for i in range(top, p - 1):
+            entry = off[i + 1]
+            entry2 = entry if squared else entry * entry
+            tolerance = (magnitude(d[i]) + magnitude(d[i + 1])) * (epsilon(d) / 2) + floor
+            here, below = where(searching, d[i], here), where(searching, d[i + 1], below)
+            square, first = where(searching, entry2, square), where(searching, i, first)
+            searching &= ~(entry2 > tolerance * tolerance)
+            off[i + 1] = where(searching, 0, entry)
+            if not lanes_set(searching):
+                break
+        first = where(searching, p, first)
+        while top < p and not lanes_set(first <= top):
+            top += 1
+        if top == p or log.tops[0] == SWEEPS_A_ROW * p:
+            break
+        half = (below - here) * 0.5
+        shift = here - square / (half + copysign(sqrt(half * half + square), half))
+        shift = where(searching, 0, shift)
+        sweep(d, off, top, p, shift, first, log)
+        log = after_sweep(log, top, p)
+    poison = where(first < p, math.nan, filled(d, 0))
     for i in range(p):
-        x = filled(values, diagonal[i] * (1 / top) * unit)
-        poison += diagonal[i] * 0
-        for j in range(i):  # insertion, with no branch
-            values[j], x = smaller(values[j], x), larger(x, values[j])
-        values[i] = x
-    failed = lanes_set(~(poison == 0))
-    if failed:
-        rescue_values(failed, d, e, p, values)
+        poison += d[i] * 0
+    for i in range(p):
+        d[i] = d[i] * (1 / size) * unit + poison
+    return d

@@ -29,6 +29,19 @@ from rmtjax.linalg.cpu.simd.system import CACHE_LINE, inlined, stage
 from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT
 
 PREFETCH_BYTES = 2**17
+# Matrices are scaled to this. A step forms cubes, which must hold entries far below the largest.
+TOP = 2.0**20
+
+
+@inlined
+def reflector(norm2: Any, alpha: Any, needed: bool) -> tuple[Any, Any]:
+    """beta and tau for a vector x with this squared norm, and `alpha` as its last entry.
+
+    For u = x less beta in that entry, (I - tau u u*)* x is beta there and zero elsewhere.
+    """
+    beta = -copysign(sqrt(norm2), real(alpha))
+    turns = norm2 > (2.0 ** (4 - max_exponent(alpha) / 2) if needed else math.inf)
+    return where(turns, beta, real(alpha)), where(turns, 1 / (beta * conj(beta - alpha)), 0)
 
 
 @inlined
@@ -46,8 +59,8 @@ def lay_out(starts: Any, p: int, block: int) -> int:
 
 
 @stage
-def load(source: Any, p: int, a: Any, starts: Any) -> Any:
-    """Pack the Hermitian part, scaled to about 1, and return the unit: NaN for a bad member."""
+def load(source: Any, p: int, a: Any, starts: Any, top: float) -> Any:
+    """Pack the Hermitian part, scaled to about `top`, and return the unit: NaN for a bad member."""
     size = skew = poison = real(filled(a, 0))
     for i in range(p):
         row, given = a + starts[i], source + i * p
@@ -64,7 +77,7 @@ def load(source: Any, p: int, a: Any, starts: Any) -> Any:
     for i in range(p):
         row = a + starts[i]
         for j in range(i + 1):
-            row[j] = where(sound, row[j] * scale, 0)
+            row[j] = where(sound, row[j] * scale * top, 0)
         for j in range(i + 1, (i + block) & -block):
             row[j] = 0
         for j in range(i & -block, i):
@@ -78,6 +91,7 @@ def tridiagonalize(
 ) -> None:
     """Clear the rows from the last up. Row k is left holding u, of the reflector I - tau u u*.
 
+    `a` is scaled to `TOP`, and the diagonals `d` and `e` come out scaled to 1.
     Each step's update, A - v w* - w v*, waits for the next step's product with u: then the matrix
     is read and written once a step. `work` has room for four rows, and for a block after each.
     Meanwhile the next matrices, at the address `ahead`, are fetched if the cache has room.
@@ -87,23 +101,20 @@ def tridiagonalize(
     for j in range(4 * length // run):
         runs(work)[j] = 0
     u, v, w, y = work, work + length, work + 2 * length, work + 3 * length
-    negligible, is_real = 2.0 ** (4 - max_exponent(a) / 2), size_of(a) == size_of(d)
+    is_real = size_of(a) == size_of(d)
     stride = 4 * size_of(a) if p * p * size_of(a) <= PREFETCH_BYTES else 0
     for k in range(p - 1, 0, -1):
         row, count = a + starts[k], (k + run - 1) // run
         vk, wk, squares = conj(v[k]), conj(w[k]), real(filled(runs(a), 0))
-        d[k] = real(row[k]) - 2 * real(v[k] * wk)
+        d[k] = (real(row[k]) - 2 * real(v[k] * wk)) * (1 / TOP)
         u[k] = u[k + 1] = 0
         for j in range(count):
             x = conj(runs(row)[j]) - vk * runs(w)[j] - wk * runs(v)[j]
             runs(u)[j] = x = leading(x, vk, k - j * run)
             squares += abs2(x)
-        norm2, alpha = folded(squares, vk), u[k - 1]
-        beta = -copysign(sqrt(norm2), real(alpha))
-        u[k - 1] = alpha - beta
-        needed = norm2 > (math.inf if k == 1 and is_real else negligible)
-        taus[k] = tau = where(needed, 1 / (beta * conj(beta - alpha)), 0)
-        e[k - 1] = where(needed, beta, real(alpha))
+        alpha = u[k - 1]
+        beta, tau = reflector(folded(squares, vk), alpha, k > 1 or not is_real)
+        u[k - 1], taus[k], e[k - 1] = alpha - beta, tau, beta * (1 / TOP)
 
         _update_and_multiply(a, starts, k, u, v, w, y, ahead, stride)
         ahead += (k + 1) // 2 * stride
@@ -117,7 +128,7 @@ def tridiagonalize(
             runs(row)[j] = x = runs(u)[j]
             runs(w)[j] = leading(tau * runs(y)[j] - half * x, vk, k - j * run)
         u, v = v, u
-    d[0], e[p - 1] = real(a[0]) - 2 * real(v[0] * conj(w[0])), 0
+    d[0], e[p - 1] = (real(a[0]) - 2 * real(v[0] * conj(w[0]))) * (1 / TOP), 0
 
 
 @inlined

@@ -2,26 +2,17 @@
 
 from typing import Any
 
-from rmtjax.linalg.cpu.simd.arithmetic import conj, folded, magnitude, where
+from rmtjax.linalg.cpu.simd.arithmetic import conj, folded
 from rmtjax.linalg.cpu.simd.pointers import (
     column,
-    epsilon,
     filled,
     halves,
+    numbers,
     panels,
-    real_parts,
     runs,
     width,
 )
 from rmtjax.linalg.cpu.simd.system import inlined, stage
-
-
-@inlined
-def normalize(panel: Any, p: int, to_unit: Any, scale: Any) -> None:
-    """What is left of the random start becomes an exact zero, as in a block-diagonal matrix."""
-    for i in range(p):
-        x = real_parts(panel)[i] * to_unit
-        panel[i] = where(magnitude(x) < epsilon(x) ** 1.5, 0, x) * scale
 
 
 @inlined
@@ -72,3 +63,13 @@ def store(z: Any, p: int, matrices: Any) -> None:
             panels(row)[k] = z[k * p + i]
         for j in range(p - whole * columns):
             row[whole * columns + j] = column(z + whole * p, matrices, j)[i]
+
+
+@inlined
+def store_row(panel: Any, poison: Any, columns: int, target: Any) -> None:
+    """Write the first `columns` of one row of a panel, plus `poison`, into the caller's matrix."""
+    if columns == width(panel):
+        panels(target)[0] = panel[0] + poison
+    else:
+        for j in range(columns):
+            target[j] = numbers(panel)[j] + poison

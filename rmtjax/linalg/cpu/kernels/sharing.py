@@ -21,6 +21,16 @@ def take(job: Any, arena: Any, taken: Any, most: int) -> tuple[int, int]:
 
 
 @inlined
+def next_member(job: Any, arena: Any, taken: Any, team_size: int) -> int:
+    """One member for this thread, or -1. Every thread of a team goes through them all."""
+    if team_size > 1:
+        taken[0] += 1
+        return taken[0] - 1 if taken[0] * team_size <= job[COUNT] else -1
+    start, stop = take(job, arena, taken, 1)
+    return start if start < stop else -1
+
+
+@inlined
 def finish(job: Any, arena: Any) -> int:
     """Free the workspace, and report if there was none."""
     release(arena)

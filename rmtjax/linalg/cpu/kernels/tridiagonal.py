@@ -1,6 +1,6 @@
 """The largest eigenvalues of a stack of real tridiagonal matrices, or all of them.
 
-The job's sizes are p, the iterations allowed, and how many eigenvalues are wanted.
+The job's sizes are p, and how many eigenvalues are wanted.
 """
 
 import math
@@ -9,8 +9,8 @@ from typing import Any
 
 from rmtjax.linalg.cpu.jobs import SIZES
 from rmtjax.linalg.cpu.kernels import laguerre, ql
+from rmtjax.linalg.cpu.kernels.rotations import new_log
 from rmtjax.linalg.cpu.kernels.sharing import finish, take
-from rmtjax.linalg.cpu.kernels.sweeps import sweep_panel
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.cpu.simd.arithmetic import larger, magnitude, power_of_two, where
 from rmtjax.linalg.cpu.simd.packs import Pack
@@ -24,23 +24,24 @@ def entry(dtype: str, whole: bool) -> Callable[[int], int]:
 
     def solve(address: int) -> int:
         job, arena, taken = words(address), words(local_words(2)), words(local_words(2))
-        p, patience, top = job[SIZES], job[SIZES + 1], job[SIZES + 2]
-        d, units = allocate(arena, Panel, 5 * p), allocate(arena, Cell, PANEL_REGISTERS)
+        p, top = job[SIZES], job[SIZES + 1]
+        d, units = allocate(arena, Panel, 5 * p + 2), allocate(arena, Cell, PANEL_REGISTERS)
         e, values, work = d + p, d + 2 * p, d + 3 * p
+        log = new_log(arena, d, p, False)
         while True:
             start, stop = take(job, arena, taken, PANEL_REGISTERS * lanes)
             if start >= stop:
                 break
             for g in range(PANEL_REGISTERS):
-                diagonal = members(Cell, job[SIZES + 3], p, start + g * lanes, stop)
-                beside = members(Cell, job[SIZES + 4], p - 1, start + g * lanes, stop)
+                diagonal = members(Cell, job[SIZES + 2], p, start + g * lanes, stop)
+                beside = members(Cell, job[SIZES + 3], p - 1, start + g * lanes, stop)
                 units[g] = _load(diagonal, beside, p, column(d, Cell, g), column(e, Cell, g))
             if whole:
-                ql.eigenvalues(sweep_panel, d, e, p, values, work, patience)
+                ql.eigenvalues(d, e, p, filled(d, 1), values, work, log)
             else:
                 laguerre.largest(d, e, p, top, values, work)
             for g in range(PANEL_REGISTERS):
-                target = members(Cell, job[SIZES + 5], top, start + g * lanes, stop)
+                target = members(Cell, job[SIZES + 4], top, start + g * lanes, stop)
                 for i in range(top):
                     target[i] = column(values, Cell, g)[p - top + i] * units[g]
         return finish(job, arena)

@@ -7,13 +7,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
+from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes, tile_lanes
 from rmtjax.linalg.cpu.simd.packs import INDEX, Pack, concatenated, join, primitive, shuffled, split
 
 WORD = ir.IntType(64)
@@ -128,6 +129,21 @@ def fresh(pointer: Any, index: Any) -> Any:
     return pack, emit
 
 
+@primitive
+def scatter(pointer: Any, _: Any, kind: Any) -> Any:
+    """`scatter(pointer, stride, pack)` stores the pieces of a wider pack, `stride` packs apart."""
+    lanes = pointer.pack.width
+
+    def emit(builder: Any, base: Any, stride: Any, value: Any) -> None:
+        parts = split(builder, value, kind, kind)
+        for start in range(0, kind.width, lanes):
+            pieces = [shuffled(builder, part, range(start, start + lanes)) for part in parts]
+            index = builder.mul(stride, WORD(start // lanes))
+            pointer.store(builder, _moved(builder, base, index, pointer.step), pieces)
+
+    return types.none, emit
+
+
 def _as_pack(builder: Any, value: Any, kind: Any, pack: Pack) -> list[Any]:
     parts = split(builder, value, kind, pack)
     return parts + [pack.vector(None)] * (pack.part_count - len(parts))
@@ -159,6 +175,25 @@ numbers = _view(lambda _: 1)
 runs = _view(lambda pack: register_lanes(pack.scalar))
 halves = _view(lambda pack: PANEL_REGISTERS // 2 * register_lanes(pack.scalar))
 panels = _view(lambda pack: PANEL_REGISTERS * register_lanes(pack.scalar))
+tiles = _view(lambda pack: tile_lanes(pack.scalar))
+
+
+@primitive
+def scalars(pointer: Any) -> Any:
+    """The same real numbers as Numba's own, which can be compared and branched on."""
+
+    def emit(builder: Any, base: Any) -> Any:
+        return _moved(builder, base, WORD(0), 1)[0]
+
+    return types.CPointer(numba.from_dtype(pointer.pack.limits.dtype)), emit
+
+
+@primitive
+def positions(pack: Any, like: Any) -> Any:
+    """0, 1, 2, ... along the pieces of a pack that are as wide as `like`."""
+    result, lanes = pack_of(pack).real, pack_of(like).width
+    counts = result.vector([lane // lanes for lane in range(result.width)])
+    return result, lambda builder, *_: join(builder, [counts])
 
 
 @primitive

@@ -37,6 +37,27 @@ def fetch_add(_: Any, __: Any, ___: Any) -> Any:
 
 
 @primitive
+def peek(_: Any, __: Any) -> Any:
+    """`peek(words, index)` reads a word that other threads write."""
+
+    def emit(builder: Any, base: Any, index: Any) -> Any:
+        return builder.load_atomic(builder.gep(base, [index]), "seq_cst", 8)
+
+    return types.int64, emit
+
+
+@primitive
+def replace_if(_: Any, __: Any, ___: Any, ____: Any) -> Any:
+    """`replace_if(words, index, old, new)` is atomic, and says whether the word was still `old`."""
+
+    def emit(builder: Any, base: Any, index: Any, old: Any, new: Any) -> Any:
+        outcome = builder.cmpxchg(builder.gep(base, [index]), old, new, "seq_cst")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean, emit
+
+
+@primitive
 def linked(_: Any) -> Any:
     """An address given when the code was loaded: stored code can hold none of its own."""
 
@@ -79,19 +100,6 @@ def local_words(count: Any) -> Any:
     return types.int64, emit
 
 
-@primitive
-def fortran_integers(values: Any) -> Any:
-    """The addresses of copies of these, for Fortran, which uses the low end of each word."""
-
-    def emit(builder: Any, given: Any) -> Any:
-        copies = [
-            cgutils.alloca_once_value(builder, x) for x in cgutils.unpack_tuple(builder, given)
-        ]
-        return cgutils.pack_array(builder, [builder.ptrtoint(copy, WORD) for copy in copies])
-
-    return types.UniTuple(types.int64, len(values)), emit
-
-
 # An arena is two words: the newest of a list of blocks, and whether a request was refused.
 @stage
 def reserve(arena: Any, size: int) -> int:
@@ -108,6 +116,22 @@ def allocate(arena: Any, like: Any, count: int) -> Any:
     """Room for `count` packs, not initialised, until the arena is released."""
     count = (count + 15) & -16  # so that the imaginary parts are aligned too
     return at(like, reserve(arena, count * size_of(like)), count)
+
+
+@inlined
+def carve(cursor: Any, like: Any, count: int) -> Any:
+    """The same from one block. `cursor` is a word that holds the next free address in it."""
+    count = (count + 15) & -16
+    start = (cursor[0] + CACHE_LINE - 1) & -CACHE_LINE
+    cursor[0] = start + count * size_of(like)
+    return at(like, start, count)
+
+
+@inlined
+def carve_bytes(cursor: Any, size: int) -> int:
+    start = (cursor[0] + CACHE_LINE - 1) & -CACHE_LINE
+    cursor[0] = start + size
+    return start
 
 
 @stage
