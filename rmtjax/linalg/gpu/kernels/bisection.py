@@ -57,7 +57,7 @@ def bisect(
 
 
 @triton.jit
-def _eliminate(triangle: tuple, inverse: tl.tensor, WIDTH: tl.constexpr) -> tuple:
+def _eliminate(triangle: tl.tuple, inverse: tl.tensor, WIDTH: tl.constexpr) -> tuple:
     """The Schur complement of the last entry. Entry (a, a + d) is at `triangle[a][d]`."""
     complement = ()
     for a in tl.static_range(WIDTH):
