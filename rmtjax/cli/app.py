@@ -12,6 +12,7 @@ import typer
 
 from rmtjax._core.drafts import remove_drafts
 from rmtjax._core.routing import start_only_what_is_used
+from rmtjax.cli.check import check
 from rmtjax.cli.demo import demo
 from rmtjax.cli.fit import fit
 from rmtjax.cli.serve import serve
@@ -19,7 +20,7 @@ from rmtjax.cli.simulate import simulate
 from rmtjax.cli.terminal import restore_terminal
 
 app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
-for subcommand in (demo, fit, simulate, serve):
+for subcommand in (demo, fit, simulate, serve, check):
     app.command()(subcommand)
 
 
@@ -49,7 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for number in (n for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")):
             if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
                 signal.signal(number, _leave_at_once)
-        start_only_what_is_used()
+        if sys.argv[1:2] != ["check"]:  # which lists every device
+            start_only_what_is_used()
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         return typer.main.get_command(app).main(arguments, "rmtjax", standalone_mode=False) or 0

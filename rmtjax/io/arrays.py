@@ -13,7 +13,7 @@ from scipy import sparse
 
 from rmtjax._core.arrays import Array
 from rmtjax.io.choice import Parts
-from rmtjax.io.table import ReadOptions
+from rmtjax.io.table import BYTES_PER_CELL, ReadOptions
 
 NUMERIC_KINDS = "biufc"
 LONGEST_HEADER = 2**12
@@ -52,6 +52,21 @@ def check_npy(shape: tuple[int, ...], dtype: np.dtype, held: int) -> None:
         raise ValueError(f"The .npy header promises {promised} bytes, but {held} follow it.")
 
 
+def read_mtx(content: bytes, options: ReadOptions) -> Array:
+    from scipy.io import mminfo, mmread
+
+    options.check_room(mminfo(io.BytesIO(content))[2] * BYTES_PER_CELL)
+    matrix = mmread(io.BytesIO(content), spmatrix=False)
+    return _by_rows(matrix, options) if sparse.issparse(matrix) else matrix
+
+
+def _by_rows(matrix: Array, options: ReadOptions) -> sparse.csr_array:
+    options.check_room(sum(matrix.shape) * BYTES_PER_CELL)
+    if hasattr(matrix, "check_format"):  # SciPy would follow a damaged index out of the array
+        matrix.check_format(full_check=True)
+    return sparse.csr_array(matrix)
+
+
 def read_npz(file: IO[bytes], options: ReadOptions, parts: Parts) -> Array:
     """The named array, or else the largest; or the sparse matrix that SciPy saved."""
     with zipfile.ZipFile(file) as archive:
@@ -64,7 +79,7 @@ def read_npz(file: IO[bytes], options: ReadOptions, parts: Parts) -> Array:
         if "format.npy" in archive.namelist() and {"data", "shape"} <= sizes.keys():
             options.check_room(3 * sum(member.file_size for _, member in sizes.values()))
             file.seek(0)
-            return sparse.csr_array(sparse.load_npz(file))
+            return _by_rows(sparse.load_npz(file), options)
         if not sizes:
             raise ValueError("The archive holds no array of numbers.")
         name = parts.pick(sorted(sizes, key=lambda name: -sizes[name][0]), "array")

@@ -84,8 +84,10 @@ class Cells:
 
     def text(self, index: Any) -> list[str]:
         """The same as a list, with typed numbers spelled out."""
-        pairs = zip(self.written(index).to_pylist(), np.ravel(self.values[index]), strict=True)
-        return [text or ("" if np.isnan(value) else f"{value:.15g}") for text, value in pairs]
+        texts, values = self.written(index).to_pylist(), np.ravel(self.values[index])
+        for place in np.flatnonzero((np.ravel(self.places[index]) < 0) & ~np.isnan(values)):
+            texts[place] = f"{values[place]:.15g}"
+        return texts
 
     def blanking(self, spellings: Sequence[str]) -> tuple["Cells", set[str]]:
         """With these words read as blanks, and those of them that occur, in lower case."""

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -19,8 +20,9 @@ NINES = re.compile(r"(-9+|99+)(\.9+)?|-?(3276[78]|65535|214748364[78])")
 # These are if they recur, or go with the nines.
 COMPANIONS = re.compile(r"-?(9+[5-8]|7+|8+|66+|9)")
 # Codes are APART times further from zero than the other values of their sign. A value that recurs
-# and is FAR times further than all others is suspect whatever its digits.
+# is suspect whatever its digits if it is FAR times further than all others, or they are positive.
 APART, FAR, RECURRING = 3, 20, 3
+ALL_REAL, ABSENT = "none", "No cell holds the missing code"
 MOST_TOGETHER, MOST_TRIED = 5, 8
 LONGEST_SCALE = 5  # of ratings that can have 9 as a code
 
@@ -33,30 +35,32 @@ def spellings(missing: Sequence[str]) -> list[str]:
 
 def mark_missing(table: Table, options: ReadOptions, words: Collection[str] = ()) -> Table:
     """With NaN for the named codes, of which the reader has already found the `words`."""
-    terms = spellings(options.missing)
-    checked, terms = "none" not in terms, [term for term in terms if term != "none"]
     absent = []
-    for term in terms:
+    for term in spellings(options.missing):
         whole = _is_code(table, term.replace(",", "."), options)
         codes = [term] if whole.any() else term.split(",")
         for code in codes:
             if (found := whole if len(codes) == 1 else _is_code(table, code, options)).any():
-                table = table.noting(values=np.where(found, np.nan, dense(table, options)))
-            elif code.lower() not in words:
+                table = replace(table, values=np.where(found, np.nan, dense(table, options)))
+            elif code.lower() not in (*words, ALL_REAL):
                 absent.append(code)
-    notes = [f"No cell holds the missing code {listed(absent)}."] * bool(absent)
-    if checked and (suspects := [repr(c).removesuffix(".0") for c in likely_codes(table.values)]):
+    return table.noting(f"{ABSENT} {listed(absent)}.") if absent else table
+
+
+def ask_about_codes(table: Table, options: ReadOptions) -> None:
+    if ALL_REAL in spellings(options.missing):
+        return
+    if suspects := [repr(code).removesuffix(".0") for code in likely_codes(table.values)]:
         one = len(suspects) == 1
         verb, like = ("stands", "a code") if one else ("stand", "codes")
-        text = (
-            f"{listed(suspects)} {verb} apart from the other values, as {like} for missing would."
-        )
+        text = f"{listed(suspects)} {verb} apart from the other values, as {like} for missing would"
         raise Question(
-            " ".join([*notes, text]),
+            " ".join([*(note for note in table.notes if note.startswith(ABSENT)), f"{text}."]),
             Answer("it means missing" if one else "they mean missing", {"missing": suspects}),
-            Answer("it is a real value" if one else "they are real values", {"missing": ["none"]}),
+            Answer(
+                "it is a real value" if one else "they are real values", {"missing": [ALL_REAL]}
+            ),
         )
-    return table.noting(*notes)
 
 
 def _is_code(table: Table, text: str, options: ReadOptions) -> np.ndarray:
@@ -113,19 +117,24 @@ def _codes_near(end: float, sign: int, parts: Iterator[np.ndarray], fewest: int)
     """The values near `end` if they look like codes. `parts` have been multiplied by `sign`."""
     limit = LONGEST_SCALE if sign * end == 9 else end / APART
     counts: Counter[float] = Counter()
-    rest = -1.0
+    rest, lone_negative = -1.0, sign < 0
     for part in parts:
         near = part[part > limit]
         if len(set(near[:100].tolist())) > MOST_TOGETHER:
             return []
         counts.update(dict(zip(*np.unique(sign * near, return_counts=True), strict=True)))
-        rest = max(rest, abs(part[part <= limit]).max(initial=-1))
+        others = part[part <= limit]
+        rest = max(rest, abs(others).max(initial=-1))
+        varied = part.shape[1] > 1 and len(set(others[:100].tolist())) > 3
+        lone_negative &= varied and len(counts) == 1 and bool((others < 0).all())
         if len(counts) > MOST_TOGETHER:
             return []
     nines = sum(count for code, count in counts.items() if _is(NINES, code))
     usual = all(_is(NINES, code) or _is(COMPANIONS, code) for code in counts)
     recurring = counts[sign * end] >= RECURRING and rest > 0
-    suspect = (usual and (nines >= fewest or recurring)) or (recurring and end > FAR * rest)
+    suspect = (usual and nines >= fewest) or (
+        recurring and (usual or lone_negative or end > FAR * rest)
+    )
     return list(map(float, counts)) if suspect and rest >= 0 else []
 
 

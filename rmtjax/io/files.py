@@ -16,12 +16,11 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError
-from scipy import sparse
 
 from rmtjax._core.arrays import Array
-from rmtjax.io.arrays import check_npy, npy_header, read_npz, view_npy
+from rmtjax.io.arrays import check_npy, npy_header, read_mtx, read_npz, view_npy
 from rmtjax.io.choice import Parts, choose
-from rmtjax.io.codes import mark_missing
+from rmtjax.io.codes import ask_about_codes, mark_missing
 from rmtjax.io.header import Header
 from rmtjax.io.measurements import measurements
 from rmtjax.io.prepare import prepare
@@ -37,10 +36,11 @@ SIGNATURES = re.compile(
 )
 SIGNATURE_BYTES = 2**10
 DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
-MOST_NESTED = 3
+MOST_NESTED, BYTES_PER_NAME = 3, 128
 DAMAGE = (
     OSError,
     EOFError,
+    KeyError,
     NotImplementedError,
     zlib.error,
     lzma.LZMAError,
@@ -99,10 +99,7 @@ def _read(source: str | os.PathLike[str] | IO[bytes], options: ReadOptions, part
     if kind == "npz":
         return _from_array(read_npz(io.BytesIO(content), options, parts), options)
     if kind == "mtx":
-        from scipy.io import mmread
-
-        matrix = mmread(io.BytesIO(content), spmatrix=False)
-        return _from_array(sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix, options)
+        return _from_array(read_mtx(content, options), options)
     if kind == "parquet":
         cells, names = read_parquet(content, options)
         return measurements(cells, options, parts, Header(names))
@@ -149,9 +146,12 @@ def _unpacked(content: bytes, options: ReadOptions, parts: Parts) -> tuple[bytes
 def _from_array(values: Array, options: ReadOptions) -> Table:
     if values.ndim < 2 or options.flatten:
         values = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
+    options.check_room(max(values.shape[-1 - options.transpose :]) * BYTES_PER_NAME)
     names = [str(number + 1) for number in range(values.shape[-1])]
     if options.columns or options.drop:
         chosen, _ = choose(names, options)
         options.check_room(values.size // len(names) * len(chosen) * values.dtype.itemsize)
         values, names = values[..., chosen], [names[index] for index in chosen]
-    return mark_missing(Table(values, names, range(1, values.shape[-2] + 1)), options)
+    table = mark_missing(Table(values, names, range(1, values.shape[-2] + 1)), options)
+    ask_about_codes(table, options)
+    return table

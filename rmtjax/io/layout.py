@@ -13,7 +13,7 @@ from rmtjax.io.triangle import is_staircase
 
 COMMENT = r"^#(\s|#|$|[a-z])"
 # Smaller blocks of numbers are a preamble's settings or a footer's statistics.
-FEWEST_ROWS, FEWEST_COLUMNS = 3, 2
+FEWEST_ROWS, ALWAYS_ENOUGH_ROWS, FEWEST_COLUMNS = 3, 10, 2
 MOST_GAPS_SEARCHED = 100  # for a header of numbers below them
 
 
@@ -62,22 +62,23 @@ def find_table(cells: Cells, options: ReadOptions, parts: Parts) -> tuple[Header
 def _spans(
     cells: Cells, filled: np.ndarray, numbered: np.ndarray, comments: np.ndarray
 ) -> list[Span]:
-    """A table begins at a row of names, or where the width changes after a title."""
+    """A table begins at a row of names, or where the width changes after a gap."""
     named = _name_rows(cells, numbered) & ~comments
     rows = np.flatnonzero(numbered & ~named)
     names, titles, blanks = (
         np.diff(np.cumsum(kind)[rows]) > 0 for kind in (named, filled & ~numbered, ~filled)
     )
-    names |= titles & blanks & (abs(np.diff(cells.widths[rows])) > 1)
+    names |= (titles | blanks) & (abs(np.diff(cells.widths[rows])) > 1)
     for gap in np.flatnonzero((titles | blanks) & ~names)[:MOST_GAPS_SEARCHED]:
         below = rows[gap + 1 : gap + HEAD_ROWS]
         names[gap] = are_names(cells[below[below - below[0] == np.arange(len(below))]])
+    counts, set_off = cells.numbers.sum(1), np.r_[False, ~filled[:-1]] | np.r_[named[1:], False]
     runs = [
-        _without_footer(cells, run, filled) for run in np.split(rows, np.flatnonzero(names) + 1)
+        _without_footer(run, counts, set_off) for run in np.split(rows, np.flatnonzero(names) + 1)
     ]
-    counts = cells.numbers.sum(1)
-    tables = [r for r in runs if len(r) >= FEWEST_ROWS and counts[r].max() >= FEWEST_COLUMNS]
     largest = max(runs, key=lambda run: counts[run].sum())
+    fewest = np.clip(len(largest) // 20, FEWEST_ROWS, ALWAYS_ENOUGH_ROWS)
+    tables = [run for run in runs if len(run) >= fewest and counts[run].max() >= FEWEST_COLUMNS]
     tables = tables if any(run is largest for run in tables) else [largest]
     ends = [int(run[-1]) + 1 for run in tables]
     return [Span(t, r[0], e) for t, r, e in zip([0, *ends], tables, ends, strict=False)]
@@ -90,8 +91,9 @@ def _name_rows(cells: Cells, numbered: np.ndarray) -> np.ndarray:
     below = cells.numbers[rows[np.searchsorted(rows, worded, "right")]]
     over = cells.words[worded] & below
     likely = 2 * over.sum(1) >= np.maximum(below.sum(1), 3)
+    counts = cells.numbers.sum(1)
     for row, columns in zip(worded[likely], over[likely], strict=True):
-        named[row] = True
+        named[row] = row <= rows[:FEWEST_ROWS][-1] or columns.sum() > 3 * counts[row]
         if row > rows[0] and numbered[row - 1] and numbered[row + 1]:
             # Amid the numbers it may be an odd sample, or the header again where files were joined.
             texts = cells.text(np.s_[row, columns])
@@ -100,13 +102,11 @@ def _name_rows(cells: Cells, numbered: np.ndarray) -> np.ndarray:
     return named
 
 
-def _without_footer(cells: Cells, run: np.ndarray, filled: np.ndarray) -> np.ndarray:
-    """Less its last rows, if a blank one sets them off and they hold hardly a number."""
-    gaps = np.flatnonzero(np.diff(np.cumsum(~filled)[run]))
-    if not len(gaps):
-        return run
-    counts, cut = cells[run].numbers.sum(1), gaps[-1] + 1
-    return run[:cut] if counts[cut:].max() == 1 < np.median(counts[:cut]) - 1 else run
+def _without_footer(run: np.ndarray, counts: np.ndarray, set_off: np.ndarray) -> np.ndarray:
+    """Less its last rows, if they are set off and hold one number each, as a remark may."""
+    cuts = np.flatnonzero(set_off[run[1:]]) + 1
+    body, tail = np.split(run, cuts[-1:]) if len(cuts) else (run, run)
+    return body if counts[tail].max() == 1 < np.median(counts[body]) - 1 else run
 
 
 def _title(cells: Cells, span: Span) -> str:

@@ -1,29 +1,28 @@
 """Which rows and columns of a file are measurements, and why the others are not."""
 
 import re
-from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 import pyarrow.compute as pc
 
 from rmtjax.io.cells import Cells
 from rmtjax.io.choice import Parts, choose
-from rmtjax.io.codes import mark_missing, spellings
+from rmtjax.io.codes import ask_about_codes, mark_missing, spellings
 from rmtjax.io.header import COUNTER, IDENTIFIER, Header, distinct
 from rmtjax.io.layout import find_table
 from rmtjax.io.question import Answer, Question
-from rmtjax.io.table import ReadOptions, Table, skipped
+from rmtjax.io.table import MOST_GROUPS, ReadOptions, Table, skipped
 from rmtjax.io.triangle import completed, is_symmetric
-from rmtjax.io.unlike import unlike_columns, unlike_rows
+from rmtjax.io.unlike import UNLIKE, unlike_columns, unlike_rows
 
 DATE = re.compile(r"(?i)(.*[ _.-])?(dates?|datum|datetime|timestamp)([ _.-].*)?")
 # These name dates only above numbers that never fall: a time may be a measurement.
 PERIOD = re.compile(r"(?i)(t|time|day|week|month|quarter|year|period)( ?[(\[].*)?")
 WRITTEN_DATE = r"^\d{1,4}[-./ ](\d\d?|[A-Za-z]{3})[-./ ]\d"
 TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max):?")
-UNLIKE = "unlike the rest"
-MOST_LABELS, LONGEST_CODE = 20, 40
+# These may be a sample's name, so they count only below one of those.
+STATISTIC = re.compile(TOTAL.pattern + r"|n|count|sem?|var(iance)?|st.*dev.*|m(in|ax)imum|range")
+MOST_LABELS, MOST_SEARCHED, LONGEST_CODE = 20, 200, 40
 LEADING_COLUMNS = 3  # there, or last, stand the codes that a table is sorted by
 RISING_ROWS = 10  # so many whole numbers do not rise by chance
 
@@ -44,6 +43,9 @@ def measurements(
     gaps = {index for index, why in reasons.items() if why == "empty" and not header.names[index]}
     set_aside = {names[i]: reasons[i] for i in sorted(set(chosen) - set(kept) - gaps)}
     labels = [index for index, why in reasons.items() if why != "empty" and index not in kept]
+    unchosen = sorted(set(range(len(names))) - set(chosen) - set(reasons))[:MOST_SEARCHED]
+    most = min(MOST_GROUPS, len(cells) // 2)
+    labels += [index for index in unchosen if len(np.unique(cells.values[:, index])) <= most]
     titles = names if all(header.names) else distinct([name or "name" for name in header.names])
     table = Table(
         cells.values if kept == list(range(cells.values.shape[1])) else cells.values[:, kept],
@@ -57,9 +59,16 @@ def measurements(
         raise ValueError(" ".join(["No column of measurements is left.", *table.report()]))
     _refuse_words(cells, kept, table)
     table = completed(mark_missing(table, options, found))
-    if options.keep_unlike or is_symmetric(table.values):
+    if is_symmetric(table.values):
         return table
-    return _without_unlike(table, np.isin(kept, list(insisted)), options.transpose)
+    if not options.keep_unlike and len(rows := unlike_rows(table.values)):
+        table = table.noting(*skipped([table.rows[row] for row in rows], UNLIKE))
+        table = table.with_rows(np.delete(np.arange(len(table.rows)), rows))
+    ask_about_codes(table, options)
+    if options.keep_unlike:
+        return table
+    unlike = unlike_columns(table.values, options.transpose) & ~np.isin(kept, list(insisted))
+    return table.without_columns(unlike, UNLIKE)
 
 
 def _refuse_words(cells: Cells, kept: list[int], table: Table) -> None:
@@ -73,37 +82,22 @@ def _refuse_words(cells: Cells, kept: list[int], table: Table) -> None:
         raise Question(text, *answers)
 
 
-def _without_unlike(table: Table, insisted: np.ndarray, transposed: bool) -> Table:
-    if len(rows := unlike_rows(table.values)):
-        table = table.noting(*skipped([table.rows[row] for row in rows], UNLIKE))
-        table = table.with_rows(np.delete(np.arange(len(table.rows)), rows))
-    if not (unlike := unlike_columns(table.values, transposed) & ~insisted).any():
-        return table
-    names = {str(table.columns[index]): index for index in np.flatnonzero(unlike).tolist()}
-    labels = {name: [f"{v:.15g}" for v in table.values[:, index]] for name, index in names.items()}
-    return replace(
-        table,
-        values=table.values[:, ~unlike],
-        columns=list(compress(table.columns, ~unlike)),
-        set_aside=table.set_aside | dict.fromkeys(names, UNLIKE),
-        labels={**table.labels, **labels},
-    )
-
-
 def _without_totals(cells: Cells) -> tuple[Cells, list[int]]:
     """Less the last rows, if they are labelled as totals or statistics, and their numbers."""
     if not cells.numbers.any():
         raise ValueError("The table holds no numbers.")
     end = len(cells)
-    while end > 1 and len(columns := np.flatnonzero(cells.words[end - 1])):
-        labels = zip(columns, cells.text(np.s_[end - 1, columns]), strict=True)
-        # A repeated "average" is a category.
-        if not any(
-            TOTAL.fullmatch(label) and label not in cells.text(np.s_[: end - 1, column])
+    for row in range(len(cells) - 1, 0, -1):
+        columns = np.flatnonzero(cells.words[row])
+        labels = zip(columns, cells.text(np.s_[row, columns]), strict=True)
+        statistics = [
+            label
             for column, label in labels
-        ):
+            if STATISTIC.fullmatch(label) and label not in cells.text(np.s_[:row, column])
+        ]  # a repeated "average" is a category
+        if not statistics:
             break
-        end -= 1
+        end = row if any(map(TOTAL.fullmatch, statistics)) else end
     return cells[:end], cells.rows[end:].tolist()
 
 

@@ -19,7 +19,7 @@ def prepare(table: Table, options: ReadOptions) -> Table:
     if options.log_returns and (cell := _first(dense(table, options) <= 0, table)):
         raise ValueError(f"{cell} is not positive, so it has no log return.")
     if options.transpose:
-        names = distinct([*table.labels.values(), list(map(str, table.rows))][0])
+        names = distinct(list(map(str, table.row_names())))
         values = table.values.T if table.values.ndim == 2 else table.values.swapaxes(-1, -2)
         table = replace(table, values=values, columns=names, rows=table.columns, labels={})
     if options.differences or options.log_returns:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ BYTES_PER_CELL = 32
 # A file's bytes are held as read, as lines and as cells, beside its numbers.
 COPIES_OF_TEXT = 6
 MOST_LISTED = 8
+MOST_GROUPS = 30  # a column with more values than this is not taken for groups
 
 
 class TooLarge(ValueError):
@@ -67,7 +69,7 @@ class Table:
         rows: where each row stands in the file: its number from 1, or its name once transposed.
         set_aside: the reason for each column that was left out, by name.
         notes: sentences on rows that were skipped and on choices that were made.
-        labels: the text of the columns that were set aside, such as identifiers and groups, by
+        labels: the text of columns that are not fitted, such as identifiers and groups, by
             name. Each has an entry for each row.
         parts: the sheets, arrays and tables that the option `table` can name, if there are several.
     """
@@ -92,10 +94,24 @@ class Table:
             labels={name: [texts[row] for row in kept] for name, texts in self.labels.items()},
         )
 
+    def without_columns(self, mask: np.ndarray, reason: str) -> "Table":
+        """With these columns set aside, and kept as labels."""
+        if not mask.any():
+            return self
+        aside = dict(zip(map(str, compress(self.columns, mask)), self.values.T[mask], strict=True))
+        labels = {name: [f"{value:.15g}" for value in column] for name, column in aside.items()}
+        return replace(
+            self,
+            values=self.values[:, ~mask],
+            columns=list(compress(self.columns, ~mask)),
+            set_aside=self.set_aside | dict.fromkeys(aside, reason),
+            labels={**self.labels, **labels},
+        )
+
     def row_names(self) -> Sequence[object]:
-        """The first of the `labels` that tells all rows apart, or else `rows`."""
-        unique = (names for names in self.labels.values() if len(set(names)) == len(names))
-        return next(unique, self.rows)
+        """The first of the `labels` that tells most rows apart, or else `rows`."""
+        varied = (names for names in self.labels.values() if 2 * len(set(names)) > len(names))
+        return next(varied, self.rows)
 
     def report(self) -> list[str]:
         """The notes, and a sentence for each reason to set columns aside."""

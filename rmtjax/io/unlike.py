@@ -2,8 +2,9 @@
 
 import numpy as np
 
+UNLIKE = "unlike the rest"
 SAMPLED_CELLS, FEWEST_SAMPLED_ROWS = 2**17, 100
-FEWEST_ROWS, FEWEST_COLUMNS = 10, 6
+FEWEST_ROWS, FEWEST_COLUMNS, FEWEST_ALIKE = 10, 6, 4
 # Notes and totals stand among so many first and last rows. Others are the fit's to judge.
 OUTER_ROWS = 3
 # The least differences that count: in log size, and in correlation with a typical sample.
@@ -45,7 +46,7 @@ def unlike_columns(values: np.ndarray, are_samples: bool) -> np.ndarray:
     Samples share a scale and a profile, so one that lacks either is something else.
     """
     n, p = values.shape
-    if n < FEWEST_ROWS or p < FEWEST_COLUMNS:
+    if n < FEWEST_ROWS or p <= FEWEST_ALIKE:
         return np.zeros(p, bool)
     sample = values[:: max(1, n // max(FEWEST_SAMPLED_ROWS, SAMPLED_CELLS // p))]
     ordered, last = np.sort(sample, 0), (~np.isnan(sample)).sum(0) - 1
@@ -64,6 +65,8 @@ def unlike_columns(values: np.ndarray, are_samples: bool) -> np.ndarray:
     unlike |= _apart(-agreement, AGREEMENT_GAP + 3 / np.sqrt(len(sample)))
     for feature in size, np.log(high - low):
         unlike |= _apart(feature, SIZE_GAP) | _apart(-feature, SIZE_GAP)
+    if unlike.any():  # they may have hidden a milder one
+        unlike[~unlike] = unlike_columns(sample[:, ~unlike], True)
     return unlike
 
 

@@ -143,6 +143,12 @@ def test_of_several_tables_the_first_is_read_and_the_others_can_be_named(read, r
     np.testing.assert_array_equal(read(text, table=first.parts[2]).values, tables[2])
 
 
+def test_a_title_with_a_number_and_statistics_below_are_no_samples(read, rng):
+    text = frame(rng.random((9, 4))).to_csv()
+    assert len(read("Wave,2019\n" + text + "Wave,2020\n" + text).rows) == 9
+    assert len(read(text + "Mean,1,1,1,1\nStd. Dev.,2,2,2,2\nN,9,9,9,9\n").rows) == 9
+
+
 def test_joined_files_and_sections_are_one_table(read, rng):
     text = frame(rng.random((5, 4))).to_csv()
     assert len(read(text + text).rows) == 10
@@ -150,7 +156,7 @@ def test_joined_files_and_sections_are_one_table(read, rng):
 
 
 @pytest.mark.parametrize("half", [np.tril, np.triu])
-@pytest.mark.parametrize("form", ["labelled", "bare", "ragged", "numbered", "no diagonal"])
+@pytest.mark.parametrize("form", ["labelled", "bare", "ragged", "numbered", "no diagonal", "zeros"])
 def test_a_triangle_is_the_symmetric_matrix(read, rng, half, form):
     matrix = np.corrcoef(rng.standard_normal((7, 30))).round(3)
     names = list(range(1, 8)) if form == "numbered" else SAMPLES[:7]
@@ -159,8 +165,19 @@ def test_a_triangle_is_the_symmetric_matrix(read, rng, half, form):
     text = (
         pd.DataFrame(matrix, names, names).where(shown > 0).to_csv(index=labelled, header=labelled)
     )
+    if form == "zeros":
+        text = pd.DataFrame(half(matrix), names, names).to_csv()
     if form == "ragged":
         text = "\n".join(line.rstrip(",") for line in text.splitlines())
     table = read(text)
     np.testing.assert_array_equal(table.values, matrix)
     assert table.columns == list(map(str, names if labelled else range(1, 8)))
+
+
+@pytest.mark.parametrize("diagonal", [0, -1])
+def test_means_and_deviations_before_a_triangle_are_set_aside(read, rng, diagonal):
+    matrix = np.corrcoef(rng.standard_normal((6, 30))).round(2)
+    printed = frame(matrix).where(np.tri(6, k=diagonal, dtype=bool))
+    table = read(frame(rng.uniform(1, 4, (6, 2)), columns=["M", "SD"]).join(printed).to_csv())
+    np.testing.assert_array_equal(table.values, matrix)
+    assert table.set_aside["SD"] == "no part of the matrix"
