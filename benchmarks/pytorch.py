@@ -1,4 +1,6 @@
-"""Forward and backward together, beside PyTorch's own: python -m benchmarks.pytorch"""
+"""Forward and backward together, beside PyTorch's own: python -m benchmarks.pytorch [NAME ...]"""
+
+import sys
 
 import torch
 
@@ -34,12 +36,12 @@ def step(function, matrices):
 def main():
     torch.manual_seed(0)
     print_header("Function", "dtype", "Stack", "PyTorch, ms", "rmtjax, ms", "Ratio")
-    for name, pair in PAIRS.items():
+    for name in sys.argv[1:] or PAIRS:
         for dtype in (torch.float32, torch.float64):
             for count, p in STACKS:
                 X = torch.randn(count, 2 * p, p, dtype=dtype)
                 S = (X.mT @ X).requires_grad_()
-                theirs, ours = race({f: step(f, S) for f in pair}, 0.2).values()
+                theirs, ours = race({f: step(f, S) for f in PAIRS[name]}, 0.2).values()
                 figures = 1e3 * theirs, 1e3 * ours, theirs / ours
                 print_row(name, str(dtype)[6:], f"{count} of {p} x {p}", *figures)
 

@@ -27,7 +27,8 @@ class _Call(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Any, output: tuple[Tensor, ...]) -> None:
         ctx.program, *tensors = inputs
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *output[len(output) - ctx.program.residuals :])
+        places = ctx.program.pullback.places if ctx.program.pullback else ()
+        ctx.save_for_backward(*tensors, *((*tensors, *output)[place] for place in places))
         ctx.save_for_forward(*tensors)
 
     @staticmethod
@@ -35,17 +36,19 @@ class _Call(torch.autograd.Function):
         program, wanted, saved = ctx.program, ctx.needs_input_grad[1:], ctx.saved_tensors
         inputs, residuals = saved[: len(wanted)], saved[len(wanted) :]
         given = tuple(cotangent is not None for cotangent in cotangents)
-        results = len(given) - len(residuals)
         if not any(given):
             return (None,) * (1 + len(wanted))
         # A residual has a cotangent only in a derivative of higher order.
-        if wanted == program.wanted and not any(given[results:]):
+        pullback = program.pullback
+        if pullback and wanted == pullback.wanted and not any(given[pullback.results :]):
             filled = [
                 _operator.empty(output, inputs).zero_() if cotangent is None else cotangent
-                for output, cotangent in zip(program.outputs[:results], cotangents, strict=False)
+                for output, cotangent in zip(
+                    program.outputs, cotangents[: pullback.results], strict=False
+                )
                 if is_inexact(output)
             ]
-            gradients = call(program.pullback, [*residuals, *filled])
+            gradients = call(pullback.program, [*residuals, *filled])
         else:
             gradients = call(program.vjp(wanted, given), [*inputs, *chosen(cotangents, given)])
         moved = [g.to(x.device) for g, x in zip(gradients, chosen(inputs, wanted), strict=True)]

@@ -7,7 +7,7 @@ import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,15 @@ def _remembered(method: Callable[..., "Program"]) -> Callable[..., "Program"]:
     return derive
 
 
+class Pullback(NamedTuple):
+    """The backward pass of a program that returns its residuals."""
+
+    program: "Program"  # from the residuals and the results' cotangents to the gradients
+    wanted: Mask  # which inputs get one
+    places: list[int]  # of the residuals, among the inputs followed by the outputs
+    results: int  # how many of the outputs come before those that are only residuals
+
+
 class Program:
     """`function(*arrays)` returns a pytree, whose leaves are the program's outputs."""
 
@@ -46,11 +55,7 @@ class Program:
         self.derived: dict[Any, Program] = {}
         # The same call without `jit`, which raises for bad values where `jit` gives NaN.
         self.eagerly: Callable[..., Any] | None = None
-        # How many of the last outputs are residuals, and the program that takes those and the
-        # others' cotangents to the gradients of the `wanted` inputs.
-        self.residuals = 0
-        self.pullback: Program | None = None
-        self.wanted: Mask = ()
+        self.pullback: Pullback | None = None
         by_name[self.name] = self
 
     def __call__(self, *arrays: Array) -> list[Array]:
@@ -60,23 +65,33 @@ class Program:
     def with_residuals(self, wanted: Mask) -> "Program":
         """Also returns what the gradient needs, so that the backward pass solves nothing again."""
 
-        def forward(*arrays: Array) -> tuple[list[Array], Any]:
+        traced: dict[str, Any] = {}
+
+        def forward(*arrays: Array) -> list[Array]:
             def function(*some: Array) -> tuple[list[Array], list[Array]]:
                 outputs = self(*replaced(arrays, wanted, some))
                 return _inexact(outputs), outputs
 
             _, pull, outputs = jax.vjp(function, *chosen(arrays, wanted), has_aux=True)
-            return outputs, pull
+            residuals, traced["pull"] = jax.tree.flatten(pull)
+            # A residual that is an input or an output is not returned again, which would copy it.
+            known = set(map(id, [*arrays, *outputs]))
+            outputs += {id(one): one for one in residuals if id(one) not in known}.values()
+            places = {id(one): place for place, one in enumerate([*arrays, *outputs])}
+            traced["places"] = [places[id(one)] for one in residuals]
+            return outputs
 
         program = Program(forward, self.inputs, self.x64)
-        residuals, pulls = program.outputs[len(self.outputs) :], program.structure.children()[1]
+        places, pulls = traced["places"], traced["pull"]
 
         def backward(*arrays: Array) -> list[Array]:
-            pull = jax.tree.unflatten(pulls, arrays[: len(residuals)])
-            return _conjugates(pull(_conjugates(arrays[len(residuals) :])))
+            pull = jax.tree.unflatten(pulls, arrays[: len(places)])
+            return _conjugates(pull(_conjugates(arrays[len(places) :])))
 
-        program.pullback = Program(backward, residuals + _inexact(self.outputs), self.x64)
-        program.residuals, program.wanted, program.eagerly = len(residuals), wanted, self.eagerly
+        residuals = [(program.inputs + program.outputs)[place] for place in places]
+        pullback = Program(backward, residuals + _inexact(self.outputs), self.x64)
+        program.pullback = Pullback(pullback, wanted, places, len(self.outputs))
+        program.eagerly = self.eagerly
         return program
 
     @_remembered

@@ -1,16 +1,42 @@
 """The decompositions, for tensors. Half precision is worked on in float32 and rounded back."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import torch
 from torch import Tensor
 
 from rmtjax import linalg
+from rmtjax._core.arrays import is_traced
 from rmtjax.linalg.eigen import Eigenpairs
 from rmtjax.linalg.singular import SVD
 from rmtjax.torch.wrapping import wrap
 
-_eigvalsh, _eigh = wrap(linalg.eigvalsh), wrap(linalg.eigh)
-_svdvals, _svd = wrap(linalg.svdvals), wrap(linalg.svd)
-_inverse_root = wrap(linalg.inverse_root)
+
+def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The backward pass keeps only the solver's results. Storing the rest costs more than finding
+    it again."""
+
+    def is_solver(primitive: Any, *_: Any, **__: Any) -> bool:
+        return primitive.multiple_results
+
+    @functools.wraps(function)
+    def lean(*args: Any) -> Any:
+        call = functools.partial(function, *args)
+        return (
+            jax.checkpoint(call, prevent_cse=False, policy=is_solver)()
+            if is_traced(args)
+            else call()
+        )
+
+    return wrap(lean)
+
+
+_eigvalsh, _eigh = _wrapped(linalg.eigvalsh), _wrapped(linalg.eigh)
+_svdvals, _svd = _wrapped(linalg.svdvals), _wrapped(linalg.svd)
+_inverse_root = _wrapped(linalg.inverse_root)
 
 
 def eigvalsh(S: Tensor, B: Tensor | None = None) -> Tensor:

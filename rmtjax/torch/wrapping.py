@@ -23,12 +23,10 @@ def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
     number that changes as a tensor. The result has the function's structure, with tensors for
     arrays, in float32 at least.
 
-    >>> import torch
-    >>> first_spike = wrap(lambda X: rj.fit_spikes(X, rank=1, noise="white").spikes[0])
-    >>> X = (torch.randn(50, 8) + torch.randn(50, 1)).requires_grad_()
-    >>> first_spike(X).backward()
-    >>> X.grad.shape
-    torch.Size([50, 8])
+    >>> x = torch.tensor(0.9793, requires_grad=True)
+    >>> wrap(rj.TracyWidom().cdf)(x).backward()
+    >>> x.grad  # the density
+    tensor(0.0696)
     """
 
     @torch.compiler.disable
