@@ -17,6 +17,7 @@ from rmtjax.hypotheses.regression import regression_test as regression_test
 from rmtjax.hypotheses.sphericity import sphericity_test as sphericity_test
 from rmtjax.inference.fit import estimate_rank as estimate_rank
 from rmtjax.inference.fit import fit_spikes as fit_spikes
+from rmtjax.inference.general_likelihood import general_log_likelihood as general_log_likelihood
 from rmtjax.inference.likelihoods import mp_log_likelihood as mp_log_likelihood
 from rmtjax.inference.likelihoods import spiked_log_likelihood as spiked_log_likelihood
 from rmtjax.inference.likelihoods import tw_log_likelihood as tw_log_likelihood
@@ -37,6 +38,7 @@ from rmtjax.laws.semicircle import Semicircle as Semicircle
 from rmtjax.laws.spacings import SpacingRatio as SpacingRatio
 from rmtjax.laws.spacings import WignerSurmise as WignerSurmise
 from rmtjax.laws.spacings import spacing_ratios as spacing_ratios
+from rmtjax.laws.spiked_tracy_widom import SpikedTracyWidom as SpikedTracyWidom
 from rmtjax.laws.tracy_widom import TracyWidom as TracyWidom
 from rmtjax.laws.wachter import Wachter as Wachter
 from rmtjax.laws.wishart import Wishart as Wishart
