@@ -74,8 +74,7 @@ def reduce_band(band: Array, *, top: int) -> Sequence[Array]:
 
 
 def _eigh(matrices: Array, *, vectors: bool) -> Sequence[Array]:
-    places = _by_variance(matrices)
-    matrices, scale = _screen(matrices, places)
+    matrices, scale, places = _screen(matrices)
     rows, reflectors = _tridiagonalize(matrices, vectors)
     values, order, rotations = _iterate(rows, vectors)
     values /= scale
@@ -88,23 +87,16 @@ def _eigh(matrices: Array, *, vectors: bool) -> Sequence[Array]:
     return [values, jnp.where(jnp.isnan(values[:, None]), jnp.nan, columns)]
 
 
-def _by_variance(matrices: Array) -> Array:
-    """Each row's place by falling diagonal entry. Small eigenvalues keep their digits that way."""
-    sizes, row = jnp.nan_to_num(abs(matrices.diagonal(0, 1, 2))), jnp.arange(matrices.shape[-1])
-    own, other = sizes[:, :, None], sizes[:, None, :]
-    return jnp.where(row < row[:, None], other >= own, other > own).sum(-1, dtype=np.int32)
-
-
-def _screen(matrices: Array, places: Array) -> Sequence[Array]:
+def _screen(matrices: Array) -> Sequence[Array]:
     count, p, _ = matrices.shape
     side = min(32, _block(p))
-    group = 1024 // side**2
+    group = max(1, 256 // side**2)
     return launch(
         screening.screen,
-        [matrices, places, count, p],
-        _shaped(matrices, (count, p, p), (count, 1)),
+        [matrices, count, p],
+        [*_shaped(matrices, (count, p, p), (count, 1)), _integers(count, p)],
         grid=(math.ceil(count / group),),
-        warps=2,
+        warps=max(1, side // 16),
         SIDE=side,
         G=group,
         ASYMMETRY=ASYMMETRY_LIMIT,
@@ -161,13 +153,12 @@ def _iterate(rows: Array, vectors: bool) -> tuple[Array, Array, tuple[Array, Arr
     passes = math.ceil((SWEEPS * p + SPARE_SWEEPS) / sweeps)
     # On average a pass reaches half of the vectors.
     capacity = p + passes * (p // 2 + sweeps)
-    shapes = [(p,), (p,), (p, 2), (capacity, sweeps, 2) if vectors else ()]
-    values, order, work, record = _shaped(rows, *((len(tiles), *own, LANES) for own in shapes))
-    integers = order.update(dtype=np.int32), jax.ShapeDtypeStruct((len(tiles), passes + 1), "int32")
-    values, order, _, record, reaches = launch(
+    shapes = [(p,), (p, 2), (capacity, sweeps, 2) if vectors else ()]
+    floats = _shaped(rows, *((len(tiles), *shape, LANES) for shape in shapes))
+    values, _, record, order, reaches = launch(
         qr.iterate,
         [tiles, p, passes, capacity],
-        [values, integers[0], work, record, integers[1]],
+        [*floats, _integers(len(tiles), p, LANES), _integers(len(tiles), passes + 1)],
         grid=(len(tiles),),
         warps=1,
         K=sweeps,
@@ -211,6 +202,10 @@ def _tiled(stack: Array) -> Array:
 
 def _untiled(tiles: Array, count: int) -> Array:
     return jnp.moveaxis(tiles, -1, 1).reshape(-1, *tiles.shape[1:-1])[:count]
+
+
+def _integers(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, np.int32)
 
 
 def _shaped(like: Array, *shapes: tuple[int, ...]) -> list[jax.ShapeDtypeStruct]:

@@ -29,11 +29,10 @@ def reduce(
     member, index, first = _members(G)[:, None], tl.arange(0, P)[None, :], P - p
     present, steps = (member < count) & (index >= first), STOP - first
     a = _load(matrices, count, p, P, G)
-    diagonal, beside = tl.zeros((G, P), a.dtype), tl.zeros((G, P), a.dtype)
-    reflector = reflectors + member * steps * p + (index - first)
+    beside = tl.zeros((G, P), a.dtype)
+    reflectors += member * steps * p
     for k in range(first, STOP):
-        row = _row(a, k, STOP)
-        x = tl.where(index > k, row, 0.0)
+        x = tl.where(index > k, _row(a, k, STOP), 0.0)
         square = _total(x * x)
         head = _total(tl.where(index == k + 1, x, 0.0))
         needed = square > negligible(x)
@@ -47,11 +46,11 @@ def reduce(
         w = tl.where(index > k, w - v * (0.5 * _total(w * v)), 0.0)
         a -= _down(v) * w[None, :, :]
         a -= _down(w) * v[None, :, :]
-        diagonal = tl.where(index == k, row, diagonal)
         beside = tl.where((index == k) & needed, -norm, beside)
         if VECTORS:
-            tl.store(reflector + (k - first) * p, v, present)
+            tl.store(reflectors + ((k - first) * p + index - first), v, present)
     finished = member * steps + (index - first)
+    diagonal = tl.sum(tl.where(_down(index) == index[None, :, :], a, 0.0), 0)
     tl.store(diagonals + finished, diagonal, present & (index < STOP))
     tl.store(besides + finished, beside, present & (index < STOP))
     if STOP < P:

@@ -7,18 +7,19 @@ import triton.language as tl
 @triton.jit
 def screen(
     matrices: tl.tensor,
-    places: tl.tensor,
     count: tl.tensor,
     p: tl.tensor,
     clean: tl.tensor,
     scales: tl.tensor,
+    places: tl.tensor,
     SIDE: tl.constexpr,
     G: tl.constexpr,
     ASYMMETRY: tl.constexpr,
 ) -> None:
     """The symmetric part times a power of two, and that scale, which is NaN for a bad matrix.
 
-    Row and column i go to `places[i]`. A program reads `G` matrices in square blocks.
+    Row and column i go to `places[i]`, so that the diagonal falls in size: small eigenvalues keep
+    their digits that way. A program reads `G` matrices in square blocks.
     """
     member = tl.program_id(0).to(tl.int64) * G + tl.arange(0, G)[:, None, None]
     matrices, clean, places = matrices + member * p * p, clean + member * p * p, places + member * p
@@ -29,6 +30,10 @@ def screen(
         size = tl.maximum(size, _largest(tl.where(a == a, a, float("inf"))))
     scale, asymmetry = _unit_scale(size), tl.zeros_like(size)
     read = tl.where(size < float("inf"), rows, 0)  # a matrix that is not finite becomes zero
+    for block in range(blocks):
+        _, j = _block(0, block, SIDE)
+        tl.store(places + j, _place(matrices, j, p, read), j < rows)
+    tl.debug_barrier()
     for block in range(blocks * blocks):
         i, j = _block(block // blocks, block % blocks, SIDE)
         a = _load(matrices, i, j, p, read) * scale
@@ -42,6 +47,16 @@ def screen(
 
 
 @triton.jit
+def _place(matrices: tl.tensor, j: tl.tensor, p: tl.tensor, rows: tl.tensor) -> tl.tensor:
+    own = tl.abs(_load(matrices, j, j, p, rows))
+    before = tl.zeros(own.shape, tl.int32)
+    for i in range(p):
+        other = tl.abs(tl.load(matrices + i * (p + 1), rows > 0, 0.0))
+        before += ((other > own) | ((other == own) & (j > i))).to(tl.int32)
+    return before
+
+
+@triton.jit
 def _block(down: tl.tensor, across: tl.tensor, SIDE: tl.constexpr) -> tuple:
     index = tl.arange(0, SIDE)
     return down * SIDE + index[None, :, None], across * SIDE + index[None, None, :]
@@ -51,7 +66,7 @@ def _block(down: tl.tensor, across: tl.tensor, SIDE: tl.constexpr) -> tuple:
 def _load(
     matrices: tl.tensor, i: tl.tensor, j: tl.tensor, p: tl.tensor, rows: tl.tensor
 ) -> tl.tensor:
-    return tl.load(matrices + (i * p + j), (i < rows) & (j < rows), 0.0)
+    return tl.load(matrices + (i * p + j), (rows > i) & (rows > j), 0.0)
 
 
 @triton.jit
