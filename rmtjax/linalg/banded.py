@@ -8,10 +8,11 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from rmtjax._core.arrays import Array, matmul
-from rmtjax.linalg import cpu
+from rmtjax.linalg import cpu, gpu
 from rmtjax.linalg.derivatives import eigenvalues, fused
 from rmtjax.linalg.hermitian import real_dtype
 from rmtjax.linalg.routine import routine
@@ -35,9 +36,25 @@ def band_eigenvalues(columns: Array, top: int) -> Array:
     return fused(at_once, lambda columns: _portably(columns, top=top)[0])(columns)
 
 
-def _costs(columns: Array, top: int) -> dict[str, float]:
+def suits_a_gpu(shape: tuple[int, ...], dtype: np.dtype, top: int) -> bool:
+    """For columns of this shape. Without a kernel, a GPU would wait for a launch at every row."""
+    *batch, rows, height = shape
+    if height == 2:
+        return gpu.serves(gpu.tridiagonal_case(rows, dtype), math.prod(batch))
+    method = _method(shape, top)
+    return method == "dense" or gpu.serves(
+        gpu.band_case(method, height - 1, dtype), math.prod(batch)
+    )
+
+
+def _method(shape: tuple[int, ...], top: int) -> str:
+    costs = _costs(shape, top)
+    return min(costs, key=costs.__getitem__)
+
+
+def _costs(shape: tuple[int, ...], top: int) -> dict[str, float]:
     """Of each method for one row, as measured on a CPU."""
-    rows, height = columns.shape[-2:]
+    rows, height = shape[-2:]
     return {
         "dense": rows * (rows + 200),
         "bisection": 400 * top * height**2,
@@ -48,7 +65,7 @@ def _costs(columns: Array, top: int) -> dict[str, float]:
 def _portably(columns: Array, *, top: int) -> list[Array]:
     """On any platform, and with derivatives."""
     *batch, rows, height = columns.shape
-    costs, stack = _costs(columns, top), columns.reshape(math.prod(batch), rows, height)
+    costs, stack = _costs(columns.shape, top), columns.reshape(math.prod(batch), rows, height)
     if costs["bisection"] < costs["dense"]:
         return [_by_bisection(stack, top).reshape(*batch, top)]
     solve = functools.partial(_densely, top=top)
@@ -59,18 +76,25 @@ def _portably(columns: Array, *, top: int) -> list[Array]:
 
 
 def _on_cpu(columns: Array, *, top: int) -> list[Array]:
-    costs = _costs(columns, top)
-    if costs["rotations"] > min(costs.values()):
+    if _method(columns.shape, top) != "rotations":
         return _portably(columns, top=top)
     band, bound = _scaled_band(columns)
     diagonal, beside = cpu.tridiagonalize_band(band)
     return [tridiagonal_eigvalsh(diagonal, beside[..., :-1], top=top)[..., ::-1] * bound]
 
 
+def _on_cuda(columns: Array, *, top: int) -> list[Array]:
+    case = gpu.band_case(_method(columns.shape, top), columns.shape[-1] - 1, columns.dtype)
+    band, bound = _scaled_band(columns)
+    found = gpu.solve(case, [band], band.ndim - 2, top=top)
+    return [found[0][..., ::-1] * bound] if found else _portably(columns, top=top)
+
+
 _at_once = routine(
     "rmtjax_band_eigenvalues",
     lambda columns, top: [((top,), real_dtype(columns[1]))],
     cpu=_on_cpu,
+    cuda=_on_cuda,
     default=_portably,
 )
 

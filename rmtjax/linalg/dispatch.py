@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rmtjax._core.arrays import Array, matmul
-from rmtjax.linalg import cpu, portable
+from rmtjax.linalg import cpu, gpu, portable
 from rmtjax.linalg.hermitian import adjoint, real_dtype
 from rmtjax.linalg.moments import staged_moments
 from rmtjax.linalg.routine import Member, routine
@@ -15,7 +15,7 @@ def eigh_results(matrix: Member, *_: Member, vectors: bool) -> list[Member]:
     return [values, matrix] if vectors else [values]
 
 
-eigh = routine("rmtjax_eigh", eigh_results, cpu=cpu.eigh, default=portable.eigh)
+eigh = routine("rmtjax_eigh", eigh_results, cpu=cpu.eigh, cuda=gpu.eigh, default=portable.eigh)
 
 
 def svd_results(matrix: Member, *, vectors: bool) -> list[Member]:
@@ -30,6 +30,7 @@ tridiagonal_eigvalsh = routine(
     "rmtjax_tridiagonal_eigvalsh",
     lambda diagonal, off_diagonal, top: [((top,), diagonal[1])],
     cpu=cpu.tridiagonal_eigvalsh,
+    cuda=gpu.tridiagonal_eigvalsh,
     default=portable.tridiagonal_eigvalsh,
 )
 

@@ -63,7 +63,8 @@ def in_chunks(
         return [lax.dynamic_update_slice_in_dim(whole, part, start, 0) for whole, part in pairs]
 
     shapes = jax.eval_shape(solve, jax.ShapeDtypeStruct((chunk, m, n), stack.dtype))
-    empty = [jnp.zeros((len(stack), *part.shape[1:]), part.dtype) for part in shapes]
+    # Made like the stack, so that under `shard_map` they vary between devices as it does.
+    empty = [jnp.zeros_like(stack, part.dtype, (len(stack), *part.shape[1:])) for part in shapes]
     results = lax.fori_loop(0, -(-len(stack) // chunk), fill, empty)
     return [result.reshape(*batch, *result.shape[1:]) for result in results]
 

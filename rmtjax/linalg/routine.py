@@ -43,7 +43,7 @@ def routine(
 
     def lower(implementation: Implementation, ctx: Any, *stacks: Any, **options: Any) -> Any:
         del options["batch_ndim"]
-        if ctx.module_context.lowering_parameters.for_export:  # kernels live in this process only
+        if _needs_plain_xla(ctx):
             implementation = implementations["default"]
         if 0 in ctx.avals_in[0].shape:
             return [mlir.ir_constant(np.empty(aval.shape, aval.dtype)) for aval in ctx.avals_out]
@@ -58,6 +58,16 @@ def routine(
         rule = functools.partial(lower, implementation)
         mlir.register_lowering(primitive, rule, None if platform == "default" else platform)
     return primitive.bind
+
+
+def _needs_plain_xla(ctx: Any) -> bool:
+    """Kernels live in this process only, and a GPU's are shared out by the arrays' mesh alone."""
+    context = ctx.module_context
+    several_gpus = (
+        "cuda" in context.platforms and getattr(context.axis_context, "num_devices", 1) > 1
+    )
+    no_mesh = several_gpus and ctx.avals_in[0].sharding.mesh.empty
+    return context.lowering_parameters.for_export or no_mesh
 
 
 def call_kernel(
