@@ -52,7 +52,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def host_device(work: float = 0) -> jax.Device:
+def host_device() -> jax.Device:
     """The CPU. If `JAX_PLATFORMS` leaves that out, the first device there is."""
     try:
         return jax.local_devices(backend="cpu")[0]

@@ -38,8 +38,13 @@ def setting() -> str:
     return chosen
 
 
-def gpus_for(operations: float, bytes_copied: float = 0) -> list[jax.Device]:
-    """The GPUs on which a job on host input should run; none if it should stay on the host."""
+def gpus_for(
+    operations: float, bytes_copied: float = 0, suits: Callable[[], bool] = lambda: True
+) -> list[jax.Device]:
+    """The GPUs on which a job on host input should run; none if it should stay on the host.
+
+    `suits` says whether a GPU has a quick method for the job, and is asked last.
+    """
     chosen = setting()
     if chosen == "gpu":
         if gpus := _gpus():
@@ -52,10 +57,11 @@ def gpus_for(operations: float, bytes_copied: float = 0) -> list[jax.Device]:
     if chosen == "cpu" or core_seconds < cost or core_seconds < cost * cores():
         return []
     try:
-        return _gpus()
+        gpus = _gpus()
     except RuntimeError as error:
         _log.info("Working on the host, since JAX could not start: %s", error)
         return []
+    return gpus if gpus and suits() else []
 
 
 def suit_the_host(arrays: Sequence[jax.Array]) -> bool:

@@ -20,16 +20,20 @@ from rmtjax._core.arrays import Array, is_jax, is_traced
 from rmtjax._core.cache import compiled
 from rmtjax._core.devices import cores, host_arithmetic, host_device
 from rmtjax._core.either import namespace
+from rmtjax._core.routing import chunk_bytes, default_devices, gpus_for, unless_it_fails
+from rmtjax.linalg.banded import suits_a_gpu
 from rmtjax.simulate._checks import as_key, whole_number
 from rmtjax.simulate._random import Source, key_words
 
 MOST_DRAWS = 2**32  # a draw's number is one word of the generator's counter
 MOST_ENTRIES_IN_A_DRAW = 2**30
 # A chunk should stay in a processor's cache, and fill an accelerator.
-CHUNK_ENTRIES = {"cpu": 2**17, "accelerator": 2**26}
+CHUNK_ENTRIES = {"cpu": 2**17, "accelerator": 2**25}
 LEAST_CHUNK = 32  # fills the eigensolver's lanes, where memory allows
 MOST_ENTRIES_FOR_LANES = 2**22
-OPERATIONS_AN_ENTRY = 300
+# Arithmetic on the host: for a random number, and for a row of a band in the search for one
+# eigenvalue or, times the number of rows, for all.
+OPERATIONS_AN_ENTRY, OPERATIONS_FOR_ONE, OPERATIONS_FOR_ALL = 300, 1000, 40
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class Sampler:
     def entries(self) -> int:
         """About how many numbers one draw holds while it is made."""
         raise NotImplementedError
+
+    def gpus_for(self, draws: int) -> list[jax.Device]:
+        """Those that should make so many draws for the host."""
+        return gpus_for(draws * self.entries * OPERATIONS_AN_ENTRY, draws * self.entries * 8)
 
     def __call__(self, source: Source, parameters: Any) -> Array:
         raise NotImplementedError
@@ -53,13 +61,35 @@ class Sampler:
             )
 
 
+@dataclass(frozen=True)
+class BandSampler(Sampler):
+    """Draws of the `top` eigenvalues of band matrices."""
+
+    rows: int
+    top: int
+    width: int = 1
+    is_complex: bool = False
+    members: int = 1
+
+    def gpus_for(self, draws: int) -> list[jax.Device]:
+        count, one = draws * self.members, OPERATIONS_FOR_ONE * self.width**2
+        solving = count * self.rows * min(self.top * one, self.rows * OPERATIONS_FOR_ALL)
+        chunk = min(draws, _chunk_size(self, "gpu")) * self.members
+        shape, dtype = (chunk, self.rows, self.width + 1), np.dtype("D" if self.is_complex else "d")
+        return gpus_for(
+            draws * self.entries * OPERATIONS_AN_ENTRY + solving,
+            count * self.top * 8,
+            lambda: suits_a_gpu(shape, dtype, self.top),
+        )
+
+
 def run(sampler: Sampler, key: Any, parameters: Any, draws: Any, start: Any) -> Array:
     """Draws `start` to `start + draws`, on the first axis."""
     draws, start = whole_number(draws, "draws", least=0), whole_number(start, "start", least=0)
     if start + draws > MOST_DRAWS:
         raise ValueError(f"One key gives at most 2**32 draws, not {start + draws}.")
     if not is_jax(key, parameters):
-        return _on_host(sampler, key, parameters, draws, start)
+        return _for_the_host(sampler, key, parameters, draws, start)
     key = as_key(key)
     mesh = _mesh(key, parameters, draws)
     shards = mesh.size if mesh else 1
@@ -78,7 +108,7 @@ def _chunk_size(sampler: Sampler, platform: str) -> int:
 
 
 def _platform(key: Array) -> str:
-    return host_device(math.inf).platform if is_traced(key) else next(iter(key.devices())).platform
+    return next(iter(default_devices() if is_traced(key) else key.devices())).platform
 
 
 def _mesh(key: Array, parameters: Any, draws: int) -> Any:
@@ -141,15 +171,38 @@ _spread = compiled(_draw_chunks)
 _spread_over_mesh = jax.jit(_draw_chunks, static_argnames=("sampler", "layout", "draws", "mesh"))
 
 
-def _on_host(sampler: Sampler, seed: Any, parameters: Any, draws: int, start: int) -> np.ndarray:
-    """One program serves any number of draws, and threads keep every core or device busy."""
-    platform = host_device(draws * sampler.entries * OPERATIONS_AN_ENTRY).platform
-    devices = jax.local_devices(backend=platform)
-    chunk = min(_chunk_size(sampler, platform), 16 ** math.ceil(math.log(max(draws, 1), 16)))
+def _for_the_host(sampler: Sampler, seed: Any, parameters: Any, draws: int, start: int) -> Array:
+    """Chunks have few sizes, so that a program serves many numbers of draws."""
+    job = functools.partial(_gather, sampler, seed, parameters, draws, start)
+    if gpus := sampler.gpus_for(draws):
+        room = min(map(chunk_bytes, gpus)) // (8 * sampler.entries)
+        chunk = _power_above(min(draws / len(gpus), _chunk_size(sampler, "gpu"), room / 2), 2)
+        if room and (found := unless_it_fails(lambda: job(gpus, chunk))) is not None:
+            return found
+    device = host_device()
+    return job(
+        [device] * cores(), min(_chunk_size(sampler, device.platform), _power_above(draws, 16))
+    )
+
+
+def _power_above(number: float, base: int) -> int:
+    return base ** math.ceil(math.log2(max(number, 1)) / math.log2(base))
+
+
+def _gather(
+    sampler: Sampler,
+    seed: Any,
+    parameters: Any,
+    draws: int,
+    start: int,
+    workers: list[jax.Device],
+    chunk: int,
+) -> np.ndarray:
+    """The draws in one NumPy array. Each of the `workers` gets a thread."""
     draw = functools.partial(_spread, sampler=sampler, layout=(1, chunk), draws=chunk, mesh=None)
 
     def piece(first: int) -> np.ndarray:
-        with host_arithmetic(), jax.default_device(devices[first // chunk % len(devices)]):
+        with host_arithmetic(workers[first // chunk % len(workers)]):
             number = np.uint32((start + first) % MOST_DRAWS)
             return np.asarray(draw(as_key(seed), number, parameters))[: draws - first]
 
@@ -159,11 +212,10 @@ def _on_host(sampler: Sampler, seed: Any, parameters: Any, draws: int, start: in
     head = piece(0)
     result = np.empty((draws, *head.shape[1:]), head.dtype)
     result[:chunk] = head
-    workers = cores() if platform == "cpu" else len(devices)
-    firsts = range(chunk, draws, chunk)
-    with ThreadPoolExecutor(workers) as pool:
-        for index in range(0, len(firsts), 64 * workers):  # a short queue, which Ctrl-C empties
-            list(pool.map(fill, firsts[index : index + 64 * workers]))
+    firsts, queue = range(chunk, draws, chunk), 64 * len(workers)  # short, so Ctrl-C empties it
+    with ThreadPoolExecutor(len(workers)) as pool:
+        for index in range(0, len(firsts), queue):
+            list(pool.map(fill, firsts[index : index + queue]))
     return result
 
 

@@ -142,8 +142,10 @@ class _Spiked(Sampler):
         dtype = np.promote_types(real, np.complex64) if self.noise == "complex" else real
         white = self._white(source, dtype)
         if components is None:
-            components = source.normal(2, (spikes.shape[-1], self.p), dtype)
-        basis = jnp.linalg.qr(components.mT)[0]
+            directions = source.normal(2, (spikes.shape[-1], self.p), dtype)
+            basis = lax.platform_dependent(directions, cuda=_gram_schmidt, default=_orthonormal)
+        else:
+            basis = _orthonormal(components)
 
         def data(spikes: Array) -> Array:
             spikes, nan_if_bad = screened(spikes)
@@ -162,14 +164,45 @@ class _Spiked(Sampler):
         return jnp.sqrt(squared_radius) * jnp.cos(np.pi * turn)
 
 
+def _orthonormal(rows: Array) -> Array:
+    """Columns with the span of the rows, in their order."""
+    return jnp.linalg.qr(rows.mT)[0]
+
+
+def _gram_schmidt(rows: Array) -> Array:
+    """The same up to signs. XLA's QR on a GPU takes the members of a stack one by one."""
+
+    def add(index: Array, basis: Array) -> Array:
+        row = lax.dynamic_slice_in_dim(rows, index, 1, -2)
+        for _ in range(2):  # twice is enough (Kahan)
+            row -= ((row * basis.conj()).sum(-1, keepdims=True) * basis).sum(-2, keepdims=True)
+        row /= jnp.linalg.norm(row, axis=-1, keepdims=True)
+        return lax.dynamic_update_slice_in_dim(basis, row, index, -2)
+
+    return lax.fori_loop(0, rows.shape[-2], add, jnp.zeros_like(rows)).mT if rows.size else rows.mT
+
+
 def _by_blocks(X: Array, factors: list[Array]) -> Array:
     *parts, rest = jnp.split(X, np.cumsum([len(factor) for factor in factors], dtype=int), -1)
     return jnp.concatenate([*map(matmul, parts, [factor.T for factor in factors]), rest], -1)
 
 
 def _autoregress(X: Array, rho: Array) -> Array:
-    """The Cholesky factor of rho^|i - j|, applied in O(p)."""
+    """The Cholesky factor of rho^|i - j|, applied to each row."""
+    return lax.platform_dependent(X, rho, cpu=_column_by_column, default=_by_doubling)
 
+
+def _by_doubling(X: Array, rho: Array) -> Array:
+    """In log p steps, since an accelerator pays for each."""
+    p = X.shape[-1]
+    X *= jnp.where(jnp.arange(p) == 0, 1, jnp.sqrt(1 - rho**2))
+    for step in range(math.ceil(math.log2(p))):
+        X += rho * jnp.pad(X, [(0, 0)] * (X.ndim - 1) + [(2**step, 0)])[..., :p]
+        rho *= rho
+    return X
+
+
+def _column_by_column(X: Array, rho: Array) -> Array:
     def step(previous: Array, fresh: Array) -> tuple[Array, Array]:
         column = rho * previous + jnp.sqrt(1 - rho**2) * fresh
         return column, column

@@ -8,7 +8,7 @@ import numpy as np
 from rmtjax._core.arrays import Array
 from rmtjax.linalg import tridiagonal_eigvalsh
 from rmtjax.simulate._checks import draws_dtype, how_many, positive_number, whole_number
-from rmtjax.simulate._draws import Sampler, run
+from rmtjax.simulate._draws import BandSampler, run
 from rmtjax.simulate._random import Source
 from rmtjax.simulate.chi import Chis
 from rmtjax.simulate.edge import rows_needed
@@ -38,10 +38,7 @@ def hermite_eigenvalues(
 
 
 @dataclass(frozen=True)
-class _Hermite(Sampler):
-    rows: int
-    top: int
-
+class _Hermite(BandSampler):
     @property
     def entries(self) -> int:
         return 2 * self.rows

@@ -17,7 +17,7 @@ from rmtjax.simulate._checks import (
     whole_number,
     wishart_dof,
 )
-from rmtjax.simulate._draws import Sampler, run
+from rmtjax.simulate._draws import BandSampler, run
 from rmtjax.simulate._random import Source
 from rmtjax.simulate.chi import Chis
 from rmtjax.simulate.edge import jacobi_length, rows_needed
@@ -63,10 +63,7 @@ def jacobi_eigenvalues(
 
 
 @dataclass(frozen=True)
-class _Jacobi(Sampler):
-    rows: int
-    top: int
-
+class _Jacobi(BandSampler):
     @property
     def entries(self) -> int:
         return 4 * self.rows

@@ -18,7 +18,7 @@ from rmtjax.simulate._checks import (
     whole_number,
     wishart_dof,
 )
-from rmtjax.simulate._draws import Sampler, for_each_member, run, stack_first
+from rmtjax.simulate._draws import BandSampler, for_each_member, run, stack_first
 from rmtjax.simulate._random import Source
 from rmtjax.simulate.chi import Chis
 from rmtjax.simulate.edge import rows_needed, wishart_length
@@ -68,7 +68,7 @@ def wishart_eigenvalues(
         raise ValueError(f"Several spikes need beta 1 or 2, not {beta:g}. Any beta takes one.")
     # A spike below 1 pushes the top eigenvectors further down, by at most one place.
     rows = rows_needed(size, wishart_length(dof, p), top + rank, beta, dtype, width)
-    sampler = _Wishart(rows, width, top, rank > 1 and beta == 2, math.prod(spikes.shape[:-1]))
+    sampler = _Wishart(rows, top, width, rank > 1 and beta == 2, math.prod(spikes.shape[:-1]))
     index = np.arange(rows)
     chis = [Chis.of(beta * (first - index), dtype) for first in (dof, p - width)]
     numbers = np.array([1 / (beta * dof), min(p, rows + width)], dtype)
@@ -78,13 +78,7 @@ def wishart_eigenvalues(
 
 
 @dataclass(frozen=True)
-class _Wishart(Sampler):
-    rows: int
-    width: int
-    top: int
-    is_complex: bool
-    members: int
-
+class _Wishart(BandSampler):
     @property
     def entries(self) -> int:
         return max(1, self.members) * self.rows * (self.width + 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from rmtjax.simulate import factor_returns, spiked_data
+from rmtjax.simulate import data, factor_returns, spiked_data
 
 N = 40_000
 V = np.array([[0.6, 0.8, 0, 0, 0], [0, 0, 0, 1, 0]])
@@ -82,3 +82,17 @@ def test_bad_options_name_their_cause(options, message):
 def test_factor_returns_refuse_a_negative_deviation():
     with pytest.raises(ValueError, match="noise_sd"):
         factor_returns(0, 4, 3, noise_sd=-1)
+
+
+@pytest.mark.parametrize("p", [1, 2, 7, 8])
+def test_an_accelerators_autoregression_is_the_cholesky_factor(x64, rng, p):
+    X, lags = rng.standard_normal((3, p)), abs(np.arange(p) - np.arange(p)[:, None])
+    found = jax.jit(data._by_doubling)(X, -0.8)
+    np.testing.assert_allclose(found, X @ np.linalg.cholesky((-0.8) ** lags).T, atol=1e-14)
+
+
+@pytest.mark.parametrize("rank", [0, 2, 6])
+def test_a_gpus_basis_is_that_of_qr_up_to_phases(x64, rng, rank):
+    rows = rng.standard_normal((3, rank, 6)) + 1j * rng.standard_normal((3, rank, 6))
+    overlaps = np.linalg.qr(rows.mT)[0].conj().mT @ jax.jit(data._gram_schmidt)(rows)
+    np.testing.assert_allclose(abs(overlaps), np.tile(np.eye(rank), (3, 1, 1)), atol=1e-14)

@@ -69,7 +69,7 @@ def test_derivatives_in_the_spikes_match_differences(x64, rng, p, spikes, top):
         lambda key: simulate.factor_returns(key, 5, 4),
     ],
 )
-def test_lowers_for_accelerators(draw):
+def test_lowers_for_accelerators(x64, draw):
     assert_lowers_for_accelerators(draw, jax.random.key(0))
 
 
