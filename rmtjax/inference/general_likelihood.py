@@ -27,6 +27,7 @@ import numpy as np
 from rmtjax._core.arrays import Array, ArrayLike, is_traced, matmul
 from rmtjax._core.cache import compiled
 from rmtjax._core.devices import boundary
+from rmtjax._core.either import epsilon
 from rmtjax.inference.likelihoods import checked_arrays
 from rmtjax.linalg import Spectrum, matrix_function
 
@@ -103,9 +104,9 @@ def _sharpened(function: Callable[[Array], Array], z: Array, step: Array) -> Arr
 
 def _sample_counts(values: Array, dof: Array, *, p: int, beta: int) -> tuple[Array, ...]:
     places, shares = _places(len(values))
-    exists = jnp.arange(len(values)) < dof
-    top, tiny = values[0], jnp.finfo(values.dtype).tiny ** 0.4
-    values = jnp.where(exists, jnp.maximum(values / top, tiny), 0)
+    top, values = values[0], values / values[0]
+    # Of an eigenvalue at rounding level, as a constant column gives, only its smallness is known.
+    exists = values > 4 * epsilon(values)
     least = jnp.min(jnp.where(exists, values, 1))
     below = jnp.maximum(values[places], least)
     # A wide table's eigenvalues scatter less, but for their part above the lowest.
@@ -164,7 +165,7 @@ def _places(size: int) -> tuple[np.ndarray, np.ndarray]:
 def _log_factors(log_population: Array, counts: Counts) -> Array:
     """The s at each point with which exp(s) times the population has the sample's count."""
     angle, whole = counts.angle[:, None], np.pi * len(log_population)
-    eps = float(jnp.finfo(angle.dtype).eps)
+    eps = epsilon(angle)
     reach = -np.log(eps).item()  # further out, a count is 0 or 1 to rounding
     target = jnp.clip(counts.count, eps, whole * (1 - eps))
 

@@ -58,6 +58,13 @@ def test_near_its_peak_it_is_the_exact_white_likelihood(rng):
     assert np.median(found[1] / error) == pytest.approx(1, abs=0.03)
 
 
+def test_a_constant_column_does_not_bend_the_fit(rng):
+    grid = np.linspace(0.9, 1.1, 3)
+    spectrum = drawn(rng, (RANKS < P) / RANKS)
+    best, error = parabola(rj.general_log_likelihood(spectrum, RANKS ** -grid[:, None]), grid)
+    assert abs(best - 1) < 3 * error < 0.05
+
+
 def test_a_misplaced_spike_is_led_home_from_either_side(rng):
     spectrum = drawn(rng, np.where(RANKS == 1, 30, 1))
     spikes = np.geomspace(3, 3000, 40)
