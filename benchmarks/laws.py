@@ -56,16 +56,15 @@ def pair_of_laws(p, beta=1, method="auto"):
 
 
 def exact_pvalues():
-    print_header("p", "Wishart, ms", "Jacobi, ms", "Wishart, left tail", "Jacobi, left tail")
+    print_header("p", "Alone, ms", "In a long array", "Alone, left tail", "In a long array")
     for p in (5, 100, 500, 2048):
-        for law, place in pair_of_laws(p):
-            law.logsf(np.full(1000, place(1)))  # enough work for the law to be compiled
+        (law, place), many = pair_of_laws(p)[0], 40_000 // (p + 36)  # enough to be compiled
         calls = {
-            (s, law): functools.partial(law.logsf, place(s))
+            (s, count): functools.partial(law.logsf, np.full(count, place(s)))
             for s in (1, -4)
-            for law, place in pair_of_laws(p)
+            for count in (1, many)
         }
-        print_row(p, *(1e3 * seconds for seconds in race(calls, 0.2).values()))
+        print_row(p, *(1e3 * time / count for (_, count), time in race(calls, 0.2, 2).items()))
 
 
 def error_at_the_switch():

@@ -1,7 +1,7 @@
 """A few values of an exact law, worked out in NumPy.
 
 Its program takes seconds to compile and most of a second to load, and a p-value takes a few
-milliseconds without it. So only a call with about that second's work uses the program. The choice
+milliseconds without it. So only a call that asks for many values uses the program. The choice
 rests on the call alone, since the two ways round differently.
 """
 
@@ -14,6 +14,7 @@ from scipy import special
 from rmtjax.laws._left_tail import RUN_UP
 
 STEPS_BEFORE_COMPILING = 30_000  # of the recurrences: above one quantile's at any size
+LEAST_STEPS = 250  # charged to a value: small sizes gain the most from the program
 VALUES_A_QUANTILE = 12
 # Each method's function of the logit, and the sign of that; a quantile has only the sign.
 METHODS = {
@@ -31,7 +32,8 @@ def is_quicker(law: Any, x: np.ndarray, method: str) -> bool:
     if method not in METHODS:
         return False
     values = np.count_nonzero(x == x) * (1 if METHODS[method][0] else VALUES_A_QUANTILE)
-    return values * (law.size.max() + RUN_UP) < STEPS_BEFORE_COMPILING
+    steps = max(law.size.max() + RUN_UP, LEAST_STEPS)
+    return values * steps < STEPS_BEFORE_COMPILING
 
 
 @np.errstate(all="ignore")  # in branches that are not taken
