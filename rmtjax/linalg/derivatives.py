@@ -65,6 +65,11 @@ def in_basis(vectors: Array, change: Array) -> Array:
     return hermitian_part(matmul(adjoint(vectors), matmul(change, vectors)))
 
 
+def real_diagonal(matrices: Array) -> Array:
+    """As a masked sum, whose transpose fuses with its neighbours where a scatter would not."""
+    return jnp.where(jnp.eye(matrices.shape[-1], dtype=bool), matrices.real, 0).sum(-2)
+
+
 def gaps(values: Array) -> Array:
     """Entry (i, j) is values[j] - values[i]."""
     return values[..., None, :] - values[..., :, None]
@@ -89,4 +94,4 @@ def perturb(values: Array, vectors: Array, change: Array, tied: Array) -> tuple[
     """First-order change of an eigendecomposition. Tied vectors do not turn into each other."""
     scale = unit_scale(spectral_norm(values))  # second derivatives square the gaps
     turn = reciprocal_unless(tied, gaps(values * scale)) * (change * scale[..., None])
-    return jnp.diagonal(change, axis1=-2, axis2=-1).real, matmul(vectors, turn)
+    return real_diagonal(change), matmul(vectors, turn)

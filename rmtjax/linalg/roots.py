@@ -116,14 +116,9 @@ def _root_jvp(power: float, primals: Array, tangents: Array) -> tuple[Array, Arr
 
 def _divided_differences(values: Array, null: Array, power: float) -> Array:
     """Of w ** power, with no cancellation near ties. The function is zero where `null`."""
-    rows, columns = values[..., :, None], values[..., None, :]
-    low, high = jnp.minimum(rows, columns), jnp.maximum(rows, columns)
-    span = (high - low) / low
-    tied = span == 0
-    slope = jnp.expm1(power * jnp.log1p(span)) * reciprocal_unless(tied, span)
-    kept = low ** (power - 1) * jnp.where(tied, power, slope)
-    either = null[..., :, None] | null[..., None, :]
-    spans = gaps(values * ~null)
-    return jnp.where(
-        either, gaps(values**power * ~null) * reciprocal_unless(spans == 0, spans), kept
-    )
+    logs, heights = jnp.log(values), values**power * ~null
+    span, rate = abs(gaps(logs)), heights / values
+    slope = jnp.expm1(power * span) * reciprocal_unless(span == 0, jnp.expm1(span))
+    kept = jnp.maximum(rate[..., None], rate[..., None, :]) * jnp.where(span == 0, power, slope)
+    spans, either = gaps(values * ~null), null[..., :, None] | null[..., None, :]
+    return jnp.where(either, gaps(heights) * reciprocal_unless(spans == 0, spans), kept)
