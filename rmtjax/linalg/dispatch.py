@@ -2,29 +2,31 @@
 
 from collections.abc import Sequence
 
-from rmtjax._core.arrays import Array, matmul
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import matmul, namespace
 from rmtjax.linalg import cpu, gpu, portable
 from rmtjax.linalg.hermitian import adjoint, real_dtype
 from rmtjax.linalg.moments import staged_moments
-from rmtjax.linalg.routine import Member, routine
-
-
-def eigh_results(matrix: Member, *_: Member, vectors: bool) -> list[Member]:
-    shape, dtype = matrix
-    values = shape[:1], real_dtype(dtype)
-    return [values, matrix] if vectors else [values]
-
+from rmtjax.linalg.routine import eigh_results, routine, svd_results
 
 eigh = routine("rmtjax_eigh", eigh_results, cpu=cpu.eigh, cuda=gpu.eigh, default=portable.eigh)
 
 
-def svd_results(matrix: Member, *, vectors: bool) -> list[Member]:
-    (m, n), dtype = matrix
-    values, bases = ((min(m, n),), real_dtype(dtype)), [(m, min(m, n)), (min(m, n), n)]
-    return [values, *((shape, dtype) for shape in bases if vectors)]
+def svd_on_cpu(stack: Array, *, vectors: bool) -> Sequence[Array]:
+    """For NumPy arrays that a kernel can read, or inside an XLA program."""
+    if cpu.suits_svd(stack.shape, stack.dtype):
+        return cpu.svd(stack, vectors=vectors)
+    xp, wide = namespace(stack), stack.shape[-2] < stack.shape[-1]
+    found = xp.linalg.qr(stack.mT if wide else stack, "reduced" if vectors else "r")
+    triangle = found.R if vectors else found
+    values, *bases = cpu.svd((triangle.mT if wide else triangle).copy(), vectors=vectors)
+    if vectors:
+        u, vh = bases
+        bases = [u, matmul(vh, found.Q.mT)] if wide else [matmul(found.Q, u), vh]
+    return [values, *bases]
 
 
-svd = routine("rmtjax_svd", svd_results, default=portable.svd)
+svd = routine("rmtjax_svd", svd_results, cpu=svd_on_cpu, default=portable.svd)
 
 tridiagonal_eigvalsh = routine(
     "rmtjax_tridiagonal_eigvalsh",

@@ -87,6 +87,8 @@ def _solve(S: ArrayLike, B: ArrayLike | None, vectors: bool) -> Sequence[Array]:
     if failed_alone(results[0], 1):
         for name, matrix in zip(named, matrices, strict=True):
             raise_if_unsound(matrix.astype(dtype), name)
+        if B is None:
+            raise np.linalg.LinAlgError("The eigenvalues of S did not converge.")
         raise ValueError("B is not positive definite. Drop collinear variables, or add a ridge.")
     return results
 

@@ -11,9 +11,8 @@ from rmtjax._core.arrays import Array
 from rmtjax._core.either import epsilon, squared
 from rmtjax.linalg import cpu
 from rmtjax.linalg.derivatives import eigenpairs, eigenvalues, fused
-from rmtjax.linalg.dispatch import eigh_results
 from rmtjax.linalg.hermitian import GOLDEN_RATIO, adjoint, hermitian_part, is_sound
-from rmtjax.linalg.routine import routine
+from rmtjax.linalg.routine import eigh_results, routine
 
 
 def generalized_eigh(a: Array, b: Array, *, vectors: bool) -> list[Array]:

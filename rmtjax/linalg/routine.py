@@ -14,10 +14,23 @@ from jax.interpreters import batching, mlir
 
 from rmtjax._core.arrays import Array
 from rmtjax._core.cache import compiled
+from rmtjax.linalg.hermitian import real_dtype
 
 # The shape and dtype of one member of a stack.
 Member = tuple[tuple[int, ...], np.dtype]
 Implementation = Callable[..., Sequence[Array]]
+
+
+def eigh_results(matrix: Member, *_: Member, vectors: bool) -> list[Member]:
+    shape, dtype = matrix
+    values = shape[:1], real_dtype(dtype)
+    return [values, matrix] if vectors else [values]
+
+
+def svd_results(matrix: Member, *, vectors: bool) -> list[Member]:
+    (m, n), dtype = matrix
+    values, bases = ((min(m, n),), real_dtype(dtype)), [(m, min(m, n)), (min(m, n), n)]
+    return [values, *((shape, dtype) for shape in bases if vectors)]
 
 
 def routine(

@@ -1,17 +1,24 @@
 """The singular value decomposition of stacks, with derivatives that are finite at ties and zero."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike, as_numbers, is_jax, matmul
 from rmtjax._core.cache import compiled
 from rmtjax._core.checks import raise_if_not_finite
-from rmtjax._core.devices import host_arithmetic, to_numpy
+from rmtjax._core.pieces import map_pieces
 from rmtjax.linalg import dispatch
-from rmtjax.linalg.derivatives import gaps, reciprocal_unless, rounding_error, spectral_norm
+from rmtjax.linalg.derivatives import (
+    gaps,
+    real_diagonal,
+    reciprocal_unless,
+    rounding_error,
+    spectral_norm,
+)
 from rmtjax.linalg.eigen import solver_dtype
 from rmtjax.linalg.hermitian import adjoint, failed_alone, hermitian_part, unit_scale
 
@@ -54,13 +61,15 @@ def _solve(A: ArrayLike, vectors: bool) -> Sequence[Array]:
     if matrices.ndim < 2:
         raise ValueError(f"A must be a matrix or a stack of them, but has shape {matrices.shape}.")
     dtype = solver_dtype(matrices)
+    results: Sequence[Array]
     if is_jax(matrices):
         results = _staged(matrices.astype(dtype), vectors=vectors)
     else:
-        with host_arithmetic():
-            results = to_numpy(_staged(matrices.astype(dtype), vectors=vectors))
+        solve = functools.partial(dispatch.svd_on_cpu, vectors=vectors)
+        results = map_pieces(solve, [matrices], dtype)
     if failed_alone(results[0], 1):
         raise_if_not_finite(matrices, "A")
+        raise np.linalg.LinAlgError("The singular values of A did not converge.")
     return results
 
 
@@ -109,4 +118,4 @@ def _triplets_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
         du += (right - matmul(u, inner)) * reciprocal(s[..., None, :])
     elif u.shape[-2] < vh.shape[-1]:
         dvh += (matmul(adjoint(u), change) - matmul(inner, vh)) * reciprocal(s[..., :, None])
-    return (values, u, vh), (jnp.diagonal(inner, axis1=-2, axis2=-1).real / scale, du, dvh)
+    return (values, u, vh), (real_diagonal(inner) / scale, du, dvh)

@@ -158,6 +158,8 @@ def test_the_portable_solver_works_in_chunks(rng, monkeypatch):
         lambda s: rj.eigh(s, s)[1],
         lambda s: rj.top_eigh(s, 2)[1],
         lambda s: rj.matrix_function(s, jnp.log),
+        lambda s: rj.svd(s[..., :3]).U,
+        rj.inverse_root,
         rj.covariance,
         lambda x: rj.spectrum(x).eigenvalues,
     ],

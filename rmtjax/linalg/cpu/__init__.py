@@ -9,5 +9,7 @@ from rmtjax.linalg.cpu.solvers import host_eigh as host_eigh
 from rmtjax.linalg.cpu.solvers import host_gram_eigvalsh as host_gram_eigvalsh
 from rmtjax.linalg.cpu.solvers import suits_gram as suits_gram
 from rmtjax.linalg.cpu.solvers import suits_pairs as suits_pairs
+from rmtjax.linalg.cpu.solvers import suits_svd as suits_svd
+from rmtjax.linalg.cpu.solvers import svd as svd
 from rmtjax.linalg.cpu.solvers import tridiagonal_eigvalsh as tridiagonal_eigvalsh
 from rmtjax.linalg.cpu.solvers import tridiagonalize_band as tridiagonalize_band

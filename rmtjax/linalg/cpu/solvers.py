@@ -11,7 +11,7 @@ from rmtjax._core.devices import cores
 from rmtjax.linalg.cpu.jobs import YIELD, Plan, run_in_xla, run_on_host
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.hermitian import real_dtype
-from rmtjax.linalg.routine import Member
+from rmtjax.linalg.routine import eigh_results, svd_results
 
 # Bytes of a packed triangle: a register of small ones stays in the cache, and large ones leave it.
 SMALL_BYTES, LARGE_BYTES = 2**19, 2**21
@@ -41,6 +41,19 @@ def eigh(*stacks: Array, vectors: bool) -> Sequence[Array]:
 def suits_pairs(shape: tuple[int, ...]) -> bool:
     """The generalised problem has a kernel only with a matrix in each lane."""
     return shape[-1] <= (128 if math.prod(shape[:-2]) >= 8 else 48)
+
+
+def svd(stack: Array, *, vectors: bool) -> Sequence[Array]:
+    """Descending singular values and, if asked, U and V*, on the host or in an XLA program."""
+    plan = _svd_plan(stack.shape, stack.dtype, vectors, cores())
+    run = run_on_host if isinstance(stack, np.ndarray) else run_in_xla
+    return run(plan, [stack], stack.ndim - 2)
+
+
+def suits_svd(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """A long matrix that leaves the cache is better made square first, by LAPACK's blocked QR."""
+    n, m = sorted(shape[-2:])
+    return m < 2 * n or n <= 32 or n * m * dtype.itemsize <= 8 * LARGE_BYTES
 
 
 def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> Sequence[Array]:
@@ -106,7 +119,7 @@ def _dense_plan(
     shape: tuple[int, ...], dtype: np.dtype, vectors: bool, paired: bool, threads: int
 ) -> Plan:
     count, p, lanes = math.prod(shape[:-2]), shape[-1], register_lanes(dtype)
-    results: list[Member] = [((p,), real_dtype(dtype)), ((p, p), dtype)][: 1 + vectors]
+    results = eigh_results(((p, p), dtype), vectors=vectors)
     triangle, sizes = p * p // 2 * dtype.itemsize, (p, *[0] * 5)
     cycles = (p**3 / 2 + 50 * p**2) / lanes * (1 + 2 * vectors + paired)
     cycles *= 3 if dtype.kind == "c" else 1
@@ -119,6 +132,24 @@ def _dense_plan(
     kernel = "single", dtype.name, triangle * team > LARGE_BYTES * (3 if vectors else 1.5)
     sizes = *sizes, vectors, team, *[0] * 4
     return Plan(kernel, sizes, results, cycles / team, links=links, tasks=team)
+
+
+@functools.lru_cache(256)
+def _svd_plan(shape: tuple[int, ...], dtype: np.dtype, vectors: bool, threads: int) -> Plan:
+    count, (n, m), lanes = math.prod(shape[:-2]), sorted(shape[-2:]), register_lanes(dtype)
+    results = svd_results((shape[-2:], dtype), vectors=vectors)
+    cycles = (n * m * (n + 20) + 100 * n**2) / lanes * (1 + 2 * vectors)
+    cycles *= 3 if dtype.kind == "c" else 1
+    fits = n * m * dtype.itemsize * lanes <= 2 * SMALL_BYTES
+    if fits and count >= lanes // 2 and (n <= MOST_ROWS_TO_ROTATE or not vectors):
+        kernel = "dense_svd", dtype.name, vectors
+        return Plan(kernel, shape[-2:], results, cycles, PANEL_REGISTERS * lanes, lanes)
+    team, links = (
+        _team_size(count, math.isqrt(n * m), threads),
+        (YIELD, ("divide", "float64", True)),
+    )
+    sizes = *shape[-2:], vectors, team, *[0] * 4
+    return Plan(("single_svd", dtype.name), sizes, results, cycles / team, links=links, tasks=team)
 
 
 def _team_size(count: int, p: int, threads: int) -> int:

@@ -23,9 +23,10 @@ def configure(monkeypatch):
         for name, value in constants.items():
             monkeypatch.setattr(solvers, name, value)
         solvers._dense_plan.cache_clear()
+        solvers._svd_plan.cache_clear()
 
     yield change
-    solvers._dense_plan.cache_clear()
+    change()
 
 
 def hard_stack(p, dtype):
@@ -91,6 +92,58 @@ def test_a_member_keeps_every_bit_whatever_its_neighbours(rng, configure, layout
     for before, after in zip(rj.eigh(stack), rj.eigh(shuffled), strict=True):
         assert_array_equal(after[kept], before[order][kept])
         assert np.isnan(after[~kept]).all()
+
+
+def assert_decomposed(stack):
+    """Within 10 p eps of LAPACK's values, of the matrices, and of orthonormal."""
+    size = abs(stack).max((1, 2), keepdims=True).clip(1e-30).astype(float)
+    scaled, (u, values, vh) = stack.astype(complex) / size, rj.svd(stack)
+    truth, identity = np.linalg.svdvals(scaled), np.eye(min(stack.shape[1:]))
+    norm, allowed = truth[:, :1], 10 * max(stack.shape[1:]) * np.finfo(stack.dtype).eps
+    for found in values, rj.svdvals(stack):
+        assert (abs(found / size[:, 0] - truth) <= allowed * norm).all()
+    assert (abs(u * (values[:, None] / size) @ vh - scaled).max(1) <= allowed * norm).all()
+    assert abs(u.conj().mT @ u - identity).max() <= allowed
+    assert abs(vh @ vh.conj().mT - identity).max() <= allowed
+
+
+@pytest.mark.parametrize(("layout", "dtype"), [("lanes", "float64"), ("rows", "complex64")])
+def test_singular_values_of_hard_matrices_of_every_remainder(configure, layout, dtype):
+    configure(**LAYOUTS[layout])
+    for m, n in *((k, k) for k in range(1, 19)), (40, 1), (2, 41), (33, 17), (18, 70), (67, 66):
+        assert_decomposed(hard_stack(max(m, n), dtype)[:, :m, :n])
+
+
+@pytest.mark.parametrize("layout", ["lanes", "rows"])
+@pytest.mark.parametrize("p", [3, 6, 20])
+def test_bands_with_zeros_and_tiny_entries_anywhere(rng, configure, layout, p):
+    configure(**LAYOUTS[layout])
+    eps = np.finfo(float).eps
+    entries = [0, 0, 0, 1, 1, -1, 2, 1 + eps, eps**0.5, eps, eps**1.5, eps**2, eps**3]
+    stack = np.tril(np.triu(rng.choice(entries, (30_000 // p, p, p))), 1)
+    stack[:, p // 2, p // 2] += ~stack.any((1, 2))
+    assert_decomposed(stack)
+    assert_accurate(stack + stack.mT)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, jax.numpy.asarray], ids=["numpy", "jax"])
+def test_a_long_matrix_is_made_square_first(rng, configure, convert):
+    configure(LARGE_BYTES=-1)
+    tall = rng.standard_normal((2, 90, 35))
+    for stack in tall, tall.mT:
+        u, values, vh = map(np.asarray, rj.svd(convert(stack)))
+        assert_allclose(u * values[:, None] @ vh, stack, atol=1e-13)
+        assert_allclose(rj.svdvals(convert(stack)), np.linalg.svdvals(stack), rtol=1e-13)
+
+
+def test_a_team_shares_a_singular_value_decomposition(rng, monkeypatch):
+    matrix = rng.standard_normal((400, 330))
+    monkeypatch.setenv("RMTJAX_THREADS", "1")
+    expected = rj.svd(matrix)
+    assert_decomposed(matrix[None])
+    monkeypatch.setenv("RMTJAX_THREADS", "3")
+    for found, part in zip(rj.svd(matrix), expected, strict=True):
+        assert_array_equal(found, part)
 
 
 @pytest.mark.parametrize("repeats", [1, 7])

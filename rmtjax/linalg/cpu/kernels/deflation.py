@@ -121,10 +121,15 @@ def _turn(merge: Merge, i: int, j: int, place: int) -> None:
     merge.pairs[2 * count], merge.pairs[2 * count + 1] = slots[i], slots[j]
     scalars(merge.turns)[2 * count], scalars(merge.turns)[2 * count + 1] = c, s
     merge.counts[TURNS] = count + 1
-    shift, halves = s * s * (poles[j] - poles[i]), merge.halves[i] | merge.halves[j]
-    idle = slots[i], poles[i] + shift, c * firsts[i] - s * firsts[j], c * lasts[i] - s * lasts[j]
+    gap, halves = poles[j] - poles[i], merge.halves[i] | merge.halves[j]
+    idle = (
+        slots[i],
+        poles[i] + s * s * gap,
+        c * firsts[i] - s * firsts[j],
+        c * lasts[i] - s * lasts[j],
+    )
     first, last = s * firsts[i] + c * firsts[j], s * lasts[i] + c * lasts[j]
-    _enter(merge, i, slots[j], poles[j] - shift, length, first, last, halves)
+    _enter(merge, i, slots[j], poles[i] + c * c * gap, length, first, last, halves)
     _enter(merge, place, idle[0], idle[1], 0.0, idle[2], idle[3], halves)
 
 

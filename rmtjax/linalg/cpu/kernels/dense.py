@@ -57,7 +57,7 @@ def entry(dtype: str, vectors: bool, paired: bool) -> Callable[[int], int]:
                 allocate(arena, panels(a), count * p),
                 allocate(arena, Cell, paired * kept * size),
             )
-        log, turned = new_log(arena, d, p, vectors), allocate(arena, Pair, vectors * p)
+        log, turned = new_log(arena, d, p, int(vectors)), allocate(arena, Pair, vectors * p)
 
         while True:
             start, stop = take(job, arena, taken, PANEL_REGISTERS * lanes)
@@ -117,16 +117,16 @@ def entry(dtype: str, vectors: bool, paired: bool) -> Callable[[int], int]:
                     for i in range(p):
                         keys[i] = column(unsorted, Cell, g)[i]
                     rank(keys, p, keys + p)
-                    find_overlaps(a + g * size, starts, p, work)
+                    find_overlaps(a + g * size, starts, p, 0, work)
                     scale = 1 / sqrt(b_units[g]) if paired else filled(RealCell, 1)
                     scale += found[0] * 0 * unit  # NaN for a bad member
                     for k in range(count):
                         panel = z + k * p
                         if k % 2 == 0:
-                            rotate(log, g, keys + p, p, k * PANEL_REGISTERS, turned)
+                            rotate(log, g, keys + p, keys + p, p, k * PANEL_REGISTERS, turned)
                         for i in range(p):
                             panel[i] = column(turned, panel, k % 2)[i] * scale
-                        reflect_back(a + g * size, starts, p, taus + g * p, work, panel)
+                        reflect_back(a + g * size, starts, p, 0, taus + g * p, work, panel)
                         if paired:
                             divide_by_adjoint(b + g * size, starts, p, panel)
                     present, result = (

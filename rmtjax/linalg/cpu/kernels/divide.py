@@ -26,7 +26,7 @@ from rmtjax.linalg.cpu.kernels.conquering import (
 from rmtjax.linalg.cpu.kernels.deflation import KEPT, MIXED, TURNS, UNMIXED, Merge, Slots, deflate
 from rmtjax.linalg.cpu.kernels.multiplication import multiply
 from rmtjax.linalg.cpu.kernels.ordering import argsort, rank
-from rmtjax.linalg.cpu.kernels.rotations import SWEEPS_A_ROW, Log, rotate
+from rmtjax.linalg.cpu.kernels.rotations import Log, most_rows, rotate
 from rmtjax.linalg.cpu.kernels.team import TASK, claim
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.cpu.simd.arithmetic import larger, magnitude, power_of_two, sqrt
@@ -40,6 +40,7 @@ from rmtjax.linalg.cpu.simd.pointers import (
     panels,
     runs,
     scalars,
+    size_of,
     width,
 )
 from rmtjax.linalg.cpu.simd.system import carve, carve_bytes, inlined, local_words, stage, words
@@ -104,7 +105,7 @@ def entry(dtype: str, singular: bool) -> Callable[[int], int]:
         call[ORDER], call[BASES] = integers, address_of(bases)
         if not call[BLOCK]:
             call[BLOCK] = cursor[0] + 64
-            call[ROOM] = 64 * (4 * (2 * p + LEAF * LEAF) + 4 * SWEEPS_A_ROW * LEAF * LEAF)
+            call[ROOM] = size_of(bases) * (2 * p + 3 + 3 * LEAF + 2 * most_rows(LEAF))
             return 0
         room = at(Panel, call[ROOM], 0)
 
@@ -238,7 +239,8 @@ def _solve_leaves(work: Work, levels: int, start: int, room: Any) -> None:
     p, lanes, held = work.p, width(room), work.held
     n, count, one = (p - 1 >> levels) + 1, min(lanes, (1 << levels) - start), work.d
     d, e, ranks, z = room, room + LEAF, room + 2 * LEAF, panels(room + 6 * LEAF)
-    log = Log(room + 16 * LEAF, words(address_of(room + 10 * LEAF)), 3, 0)
+    entries = room + 10 * LEAF
+    log = Log(entries, words(address_of(entries + 3 * most_rows(LEAF))), 3, 0)
     for i in range(2 * LEAF):
         d[i] = 0
     for lane in range(count):
@@ -255,7 +257,7 @@ def _solve_leaves(work: Work, levels: int, start: int, room: Any) -> None:
     found = ql.diagonalize(d, e, n, filled(d, work.grade[0]), room + 3 * LEAF, log)
     rank(found, n, ranks)
     for first in range(0, n, PANEL_REGISTERS):
-        rotate(log, 0, ranks, n, first, z)
+        rotate(log, 0, ranks, ranks, n, first, z)
         for lane in range(count):
             low, high = p * (start + lane) >> levels, p * (start + lane + 1) >> levels
             for j in range(first, min(first + PANEL_REGISTERS, high - low)):

@@ -13,7 +13,6 @@ from rmtjax.linalg.cpu.simd.arithmetic import (
     lanes_set,
     larger,
     magnitude,
-    smaller,
     sqrt,
     where,
 )
@@ -57,8 +56,8 @@ def find_roots(difference: Any, equation: Equation, k: int, start: int) -> None:
     weight = where(inner, runs(weights + start)[0], weights[k - 1])
     right, eps = runs(poles + (start + 1))[0], epsilon(poles)
     gap = where(inner, difference(right, origin), math.inf)
-    offset = limit = where(inner, 0.5 * gap, weights[k])
-    busy = limit > 0
+    offset = high = where(inner, 0.5 * gap, weights[k])
+    busy, low = high > 0, filled(origin, 0)
     for step in range(MOST_STEPS):
         value = slope = bend = size = filled(origin, 0)
         for i in range(k):
@@ -82,8 +81,13 @@ def find_roots(difference: Any, equation: Equation, k: int, start: int) -> None:
         root = sqrt(magnitude(b * b + 4 * a * c))
         x = where(b > 0, 2 * c, root - b) / where(b > 0, b + root, 2 * a)
         busy &= magnitude(value) > eps * (0.25 + step * step / 8)
-        offset = where(busy, copysign(smaller(distance * magnitude(x), limit), offset), offset)
-        busy &= magnitude(x - 1) > (eps / 4) ** (1 / 3)
+        low, high = where(value < 0, distance, low), where(value < 0, high, distance)
+        distance, settled = distance * x, magnitude(x - 1) < (eps / 4) ** (1 / 3)
+        astray = busy & ~(settled | ((low < distance) & (distance < high)))
+        if lanes_set(astray):  # rounding hid a pole's weight
+            distance = where(astray, larger(sqrt(low) * sqrt(high), eps * high), distance)
+        offset = where(busy, copysign(distance, offset), offset)
+        busy &= ~settled
         if not lanes_set(busy):
             break
     runs(equation.origins + start)[0], runs(equation.offsets + start)[0] = origin, offset

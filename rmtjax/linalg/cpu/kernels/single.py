@@ -83,9 +83,7 @@ def entry(dtype: str, large: bool) -> Callable[[int], int]:
         size = lay_out(starts, p, block)
         for i in range(n if large else 0):
             starts[i] = (i // span * (i // span + 1) // 2 * span + i % span) * span
-        team = join(
-            own, address, (job[TEAM_SIZE] > 1) * (address + 8 * TEAM_SIZE + 8), linked(YIELD)
-        )
+        team = join(own, address, TEAM_SIZE, linked(YIELD))
         for laying in range(2):  # first to measure the workspace
             d, keys = carve(cursor, Real, 2 * p + 4), carve(cursor, Real, 2 * n)
             places, checks = carve_bytes(cursor, 8 * n), carve(cursor, Real, 2 * count)
@@ -97,11 +95,8 @@ def entry(dtype: str, large: bool) -> Callable[[int], int]:
             else:
                 a, taus = carve(cursor, Number, size), carve(cursor, Number, p)
                 work = carve(cursor, Number, 4 * (p + 2 * block))
-            if laying == 0:
-                cursor[0] = workspace(team, cursor[0] + 64)
-                if not cursor[0]:
-                    leave(team)
-                    return finish(job, arena)
+            if laying == 0 and not workspace(team, cursor):
+                return finish(job, arena)
         e, grade, unit, order = d + p, d + 2 * p, d + (2 * p + 3), words(places)
         words(call)[conquering.BANDS] = address_of(d)
 
@@ -138,7 +133,7 @@ def entry(dtype: str, large: bool) -> Callable[[int], int]:
                 unit[0] = power_of_two(largest) + 0 * largest
                 if not large:
                     tridiagonalize(a, starts, p, work, d, e, taus, source)
-                    find_overlaps(a, starts, p * vectors, work)
+                    find_overlaps(a, starts, p * vectors, 0, work)
             if large:
                 band_reduction.reduce_to_band(team, tiles, band.rows, room)
                 chasing.chase(team, band, p, d, e, room)
@@ -156,7 +151,7 @@ def entry(dtype: str, large: bool) -> Callable[[int], int]:
                     chasing.reflect_back(band, z)
                     band_reduction.reflect_back(tiles, z, room)
                 else:
-                    reflect_back(a, starts, p, taus, work, z)
+                    reflect_back(a, starts, p, 0, taus, work, z)
                 result, poison = (
                     entries(Number, job[VECTORS]) + (member * p * p + first),
                     d[0] * 0 * unit[0],

@@ -15,6 +15,7 @@ from typing import Any
 from rmtjax.linalg import ffi
 from rmtjax.linalg.cpu.jobs import FAILED, NEXT, STOPPED
 from rmtjax.linalg.cpu.simd.system import (
+    CACHE_LINE,
     fetch_add,
     free,
     inlined,
@@ -25,9 +26,9 @@ from rmtjax.linalg.cpu.simd.system import (
     words,
 )
 
-# A thread's own words: three addresses, the tasks in the phases that it has left, and the one
-# that it holds, or -1. Room follows for the shared words of a team of one.
-JOB, SHARED, YIELD, PASSED, TASK, ALONE = range(6)
+# A thread's own words: three addresses, whether it has company, the tasks in the phases that it
+# has left, and the one that it holds, or -1. Room follows for the shared words, if it is alone.
+JOB, SHARED, YIELD, TOGETHER, PASSED, TASK, ALONE = range(7)
 # The shared words, zero at first: tasks taken and done, threads present, and the workspace.
 TAKEN, DONE, USERS, BLOCK = range(4)
 TEAM_WORDS = ALONE + 4
@@ -35,10 +36,11 @@ SPINS = 500  # before a waiting thread offers its core to others
 
 
 @inlined
-def join(address: int, job: int, shared: int, offer_core: int) -> Any:
-    """A thread's words, at `address`. It is alone if `shared` is zero."""
-    team = words(address)
-    team[JOB], team[SHARED], team[YIELD] = job, shared or address + 8 * ALONE, offer_core
+def join(address: int, job: int, place: int, offer_core: int) -> Any:
+    """A thread's words, at `address`. The team's size is at `place` in the job, then its words."""
+    team, shared = words(address), job + 8 * (place + 1)
+    team[JOB], team[YIELD], team[TOGETHER] = job, offer_core, words(job)[place] > 1
+    team[SHARED] = shared if team[TOGETHER] else address + 8 * ALONE
     team[TASK] = -1
     fetch_add(words(team[SHARED]), USERS, 1)
     return team
@@ -60,6 +62,10 @@ def wait(team: Any, counters: Any, index: int, least: int) -> bool:
 @stage
 def claim(team: Any, count: int) -> bool:
     """Report the last task done, and take another of this phase; false when all are taken."""
+    if not team[TOGETHER]:  # then no step need be atomic
+        going = team[TASK] + 1 < count and peek(words(team[JOB]), NEXT) < STOPPED
+        team[TASK] = team[TASK] + 1 if going else -1
+        return going
     shared, start = words(team[SHARED]), team[PASSED]
     if team[TASK] >= 0:
         fetch_add(shared, DONE, 1)
@@ -76,14 +82,20 @@ def claim(team: Any, count: int) -> bool:
 
 
 @stage
-def workspace(team: Any, size: int) -> int:
-    """The address of one block for all; zero if there is no memory, or nothing left to do."""
+def workspace(team: Any, cursor: Any) -> bool:
+    """Point `cursor`, which has measured a block from zero, to one that all share.
+
+    If there is no memory, or nothing left to do, the thread has left the team: that is false.
+    """
     shared = words(team[SHARED])
     while claim(team, 1):
-        shared[BLOCK] = malloc(size)
+        shared[BLOCK] = malloc(cursor[0] + CACHE_LINE)
         if not shared[BLOCK]:
             words(team[JOB])[FAILED] = 1
-    return peek(shared, BLOCK) if wait(team, shared, DONE, team[PASSED]) else 0
+    cursor[0] = peek(shared, BLOCK) if wait(team, shared, DONE, team[PASSED]) else 0
+    if not cursor[0]:
+        leave(team)
+    return cursor[0] != 0
 
 
 @inlined

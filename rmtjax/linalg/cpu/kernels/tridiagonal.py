@@ -27,7 +27,7 @@ def entry(dtype: str, whole: bool) -> Callable[[int], int]:
         p, top = job[SIZES], job[SIZES + 1]
         d, units = allocate(arena, Panel, 5 * p + 2), allocate(arena, Cell, PANEL_REGISTERS)
         e, values, work = d + p, d + 2 * p, d + 3 * p
-        log = new_log(arena, d, p, False)
+        log = new_log(arena, d, p, 0)
         while True:
             start, stop = take(job, arena, taken, PANEL_REGISTERS * lanes)
             if start >= stop:
