@@ -1,33 +1,53 @@
-"""Matrices such as people have, for timing the solvers."""
+"""Matrices such as people have: their spectra decay, vanish, or crowd together."""
 
 import numpy as np
 
+FAMILIES = (
+    "Wishart",
+    "power law",
+    "exponential",
+    "low rank",
+    "spikes",
+    "clusters",
+    "ReLU",
+    "unlike units",
+)
 
-def covariance_families(p, dtype, seed=0):
-    """By name. Their spectra decay, vanish, or crowd together."""
-    rng, ranks = np.random.default_rng(seed), np.arange(1, p + 1)
 
+def covariance(family, p, dtype, seed=0):
+    rows = _rows(family, p, np.dtype(dtype), np.random.default_rng(seed))
+    matrix = rows.conj().T @ rows / len(rows)
+    return (matrix / 2 + matrix.conj().T / 2).astype(dtype)
+
+
+def _rows(family, p, dtype, rng):
     def gaussian(*shape):
-        if np.dtype(dtype).kind == "c":
+        if dtype.kind == "c":
             return rng.standard_normal((*shape, 2)).view(complex)[..., 0]
         return rng.standard_normal(shape)
 
-    def gram(rows):
-        return rows.conj().T @ rows / len(rows)
+    def with_spectrum(values):
+        return np.linalg.qr(gaussian(p, p))[0] * np.sqrt(values)[:, None]
 
-    square, tall = gaussian(p, p), gaussian(2 * p, p)
-    basis, hidden = np.linalg.qr(square)[0], tall.real
-    for _ in range(3):
-        hidden = np.maximum(hidden @ rng.standard_normal((p, p)) * (2 / p) ** 0.5, 0)
-    levels = 1 + ranks % 4 + 30 * np.finfo(dtype).eps * rng.standard_normal(p)
-    matrices = {
-        "Wishart": gram(tall),
-        "power law": gram(square / ranks[:, None] ** 1.5),
-        "exponential": gram(basis * np.geomspace(1, 1e-8, p)[:, None]),
-        "low rank": gram(square[: max(1, p // 4)]),
-        "spikes": gram(tall + 10 * gaussian(2 * p, 3) @ gaussian(3, p)),
-        "clusters": gram(basis * levels[:, None] ** 0.5),
-        "ReLU": gram(hidden - hidden.mean(0)),
-        "unlike units": gram(tall * rng.permutation(np.geomspace(1, 1e-4, p))),
-    }
-    return {name: (m / 2 + m.conj().T / 2).astype(dtype) for name, m in matrices.items()}
+    ranks = np.arange(1, p + 1)
+    match family:
+        case "Wishart":
+            return gaussian(2 * p, p)
+        case "power law":  # eigenvalues fall as k^-3
+            return gaussian(p, p) / ranks[:, None] ** 1.5
+        case "exponential":
+            return with_spectrum(np.geomspace(1, 1e-16, p))
+        case "low rank":
+            return gaussian(max(1, p // 4), p)
+        case "spikes":
+            return gaussian(2 * p, p) + 10 * gaussian(2 * p, 3) @ gaussian(3, p)
+        case "clusters":  # four, each a few dozen roundings wide
+            return with_spectrum(1 + ranks % 4 + 30 * np.finfo(dtype).eps * rng.standard_normal(p))
+        case "ReLU":  # the activations of a third layer
+            hidden = rng.standard_normal((2 * p, p))
+            for _ in range(3):
+                hidden = np.maximum(hidden @ rng.standard_normal((p, p)) * (2 / p) ** 0.5, 0)
+            return hidden - hidden.mean(0)
+        case "unlike units":
+            return gaussian(2 * p, p) * rng.permutation(np.geomspace(1, 1e-4, p))
+    raise ValueError(family)
