@@ -81,8 +81,12 @@ def _width(body: Cells) -> int:
 
 def _levels(cells: Cells, start: int, body: Cells) -> dict[int, list[str]]:
     """The names in the block of rows above `start`, for the rows that are as wide as the table."""
-    filled = np.flatnonzero((cells.words[:start] | cells[:start].numbers).any(1))[-MOST_LEVELS:]
-    filled = filled[np.flatnonzero(np.r_[True, np.diff(filled) > 1])[-1] :]
+    counts = (cells.words[:start] | cells[:start].numbers).sum(1)
+    filled = np.flatnonzero(counts)[-MOST_LEVELS:]
+    # A blank row parts titles from names, but also names from the heading of a first section.
+    begins = np.r_[False, np.diff(filled) > 1][: len(filled)]
+    wide = np.logical_or.accumulate(counts[filled][::-1] > 1)[::-1]
+    filled = filled[np.flatnonzero(begins & (wide | ~wide.any())).max(initial=0) :]
     found = {int(row): _names(cells, row, body) for row in filled}
     return {row: names for row, names in found.items() if names}
 

@@ -29,34 +29,42 @@ def is_symmetric(values: Array) -> bool:
 
 def completed(table: Table) -> Table:
     """The symmetric matrix of which the table is a triangle; any other table as it is."""
-    whole, (n, p) = table, table.values.shape
-    if n < FEWEST_VARIABLES or not n - 1 <= p <= n + MOST_BESIDE:
-        return whole
-    known = ~np.isnan(table.values)
-    if known.all() and n == p:  # the other half may be zeros
-        known = np.tri(n, dtype=bool).T if np.triu(table.values, 1).any() else np.tri(n, dtype=bool)
-        if table.values[~known].any():
-            return whole
-    # Papers put means and deviations before the triangle, and may leave its first row blank.
-    beside = np.logical_and.accumulate(known.all(0))
-    blank = int(beside.any() and p - beside.sum() == n - 1 and not known[0, ~beside].any())
-    blank *= not (table.values[:, p - n :].diagonal() == 1).all() and p > n
-    if not FEWEST_VARIABLES <= (size := n - blank) <= p:
-        return whole
-    lower, known = np.tri(size, dtype=bool), known[blank:, p - size :]
-    if not beside[: p - size].all() or not ((known == lower).all() or (known == lower.T).all()):
-        return whole
-    table = table.without_columns(np.arange(p) < p - size, "no part of the matrix")
-    is_lower, values = known[-1, 0], table.values[blank:]
-    half, diagonal = values if is_lower else values.T, values.diagonal()
-    if blank or (half**2 > np.outer(diagonal, diagonal)).any() or diagonal.min() <= 0:
-        if (abs(half) > 1).any():
-            return whole
-        # No variances could stand there, so these are correlations without their ones.
-        half = np.pad(half, ((1, 0), (0, 1)))
-        np.fill_diagonal(half, 1)
-        labels = [str(name) for name in table.row_names()]
-        names = [*table.columns, labels[-1]] if is_lower else [labels[0], *table.columns]
-        table = replace(table, columns=names, rows=names, labels={})
+    n, p = table.values.shape
+    if not FEWEST_VARIABLES <= n <= p <= n + MOST_BESIDE:
+        return table
+    # Papers put means and deviations first, and may leave out a correlation matrix's ones.
+    square, inner = table.values[:, -n:], table.values[1:, 1 - n :]
+    if (half := _lower_half(square)) is not None and _has_variances(half):
+        return _mirrored(table, half, p - n)
+    if (half := _lower_half(inner if p > n else square)) is None or (abs(half) > 1).any():
+        return table
+    if not np.isnan(half).any():  # zeros where no diagonal is may well be data
+        return table
+    whole = np.pad(half, ((1, 0), (0, 1)))
+    np.fill_diagonal(whole, 1)
+    table, labels = _mirrored(table, whole, p - len(half)), table.row_names()
+    is_upper = np.isnan(square[-1, 0])
+    names = [str(labels[0]), *table.columns] if is_upper else [*table.columns, str(labels[-1])]
+    return replace(table, columns=names, rows=names, labels={})
+
+
+def _lower_half(square: np.ndarray) -> np.ndarray | None:
+    """The square or its transpose, if that has only blanks, or only zeros, above the diagonal."""
+    lower = np.tri(len(square), dtype=bool)
+    for half in square, square.T:
+        above = half[~lower]
+        if (np.isnan(above).all() or not above.any()) and not np.isnan(half[lower]).any():
+            return half
+    return None
+
+
+def _has_variances(half: np.ndarray) -> bool:
+    """Could the diagonal be the variances that go with these covariances?"""
+    diagonal = half.diagonal()
+    return diagonal.min() > 0 and not (half**2 > np.outer(diagonal, diagonal)).any()
+
+
+def _mirrored(table: Table, half: np.ndarray, beside: int) -> Table:
+    table = table.without_columns(np.arange(len(table.columns)) < beside, "no part of the matrix")
     values = np.where(np.tri(len(half), dtype=bool), half, half.T)
     return table.noting("Completed the triangle to a symmetric matrix.", values=values)

@@ -48,6 +48,7 @@ SAME = {
     "Excel's separator line": "sep=;\n" + CONTINENTAL,
     "groups above": "left,left,right\n" + CLEAN,
     "units below": HEADER + "m,m,s\n" + BODY,
+    "section below the header": HEADER + "\nSpring,,\n" + BODY,
     "blank rows": CLEAN.replace("\n", "\n\n") + ",,\n  \n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters in the data": HEADER + BODY.replace("\n", ",\n"),
