@@ -24,6 +24,8 @@ from rmtjax.inference.likelihoods import tw_log_likelihood as tw_log_likelihood
 from rmtjax.inference.noise.report import Noise as Noise
 from rmtjax.inference.result import SpikeFit as SpikeFit
 from rmtjax.inference.result import Status as Status
+from rmtjax.inference.result import load as load
+from rmtjax.inference.stability import stability as stability
 from rmtjax.laws.ensembles import Hermite as Hermite
 from rmtjax.laws.ensembles import Jacobi as Jacobi
 from rmtjax.laws.ensembles import Laguerre as Laguerre

@@ -137,12 +137,11 @@ class HasLabels:
         return labelled(getattr(self, name), getattr(self, "labels", None), *self.AXES[name])
 
 
-def framed_scores(scores: Array, index: Any) -> Array:
-    return (
-        scores
-        if index is None or is_jax(scores)
-        else labelled(scores, Labels(index, None), "rows", "PC")
-    )
+def labelled_scores(scores: Array, labels: Labels | None) -> Any:
+    """Scores with their rows' names. They stay an array where the rows have none."""
+    if labels is None or labels.rows is None or is_jax(scores):
+        return scores
+    return labelled(scores, labels, "rows", "PC")
 
 
 def _places(given: Any, wanted: Any, name: str, side: str) -> list[int] | None:

@@ -13,7 +13,7 @@ from rmtjax._core.blocks import as_table
 from rmtjax._core.cache import compiled
 from rmtjax._core.checks import raise_if_not_finite, raise_if_out_of_range
 from rmtjax._core.either import constant
-from rmtjax._core.labels import Labels, is_frame
+from rmtjax._core.labels import labels_of, matched
 from rmtjax._core.members import flattened, with_batch
 from rmtjax._core.placement import on_host_or_staged
 from rmtjax.inference import options
@@ -22,6 +22,7 @@ from rmtjax.inference.host import fit_on_host
 from rmtjax.inference.noise.settled import Settled
 from rmtjax.inference.options import Given, Plan
 from rmtjax.inference.result import SpikeFit, Status
+from rmtjax.inference.shares import with_shares
 from rmtjax.linalg import Spectrum
 from rmtjax.linalg.moments import degrees_of_freedom
 
@@ -65,7 +66,9 @@ def fit_spikes(
     >>> print(fit.rank, fit.spikes.round(1), fit.noise_variance.round(1))
     1 [3.8] 1.0
     """
-    labels = Labels(data.index, data.columns) if is_frame(data) else None
+    if labels := labels_of(data):
+        noise = matched(noise, labels.columns, "noise")
+        weights = matched(weights, labels.rows, "weights", "row")
     if isinstance(data, Spectrum):
         batch, beta = data.eigenvalues.shape[:-1], data.beta
         given = options.given(noise, dof, weights, None, None)
@@ -83,11 +86,14 @@ def fit_spikes(
         filters = any(np.any(side.lag) for side in settled.search.model[:2])
         plan = plan._replace(noise=plan.noise._replace(filters=filters))
         fit = _staged(data, given, settled, plan=plan)
+    if not (isinstance(data, Spectrum) or is_jax(fit)):
+        fit = with_shares(fit, data)
     if batch or is_traced(fit):
         return fit
     _raise_if_failed(fit, data, plan)
     rank = int(fit.rank)
-    names = "spikes", "pvalues", "overlaps", "components", "scores_by_component"
+    names: tuple[str, ...] = "spikes", "pvalues", "overlaps", "components", "scores_by_component"
+    names += "variance_share", "standardized_variance_share"
     parts = {name: _head(getattr(fit, name), rank) for name in names}
     parts["noise"] = fit.noise._replace(signal_share=_head(fit.noise.signal_share, rank))
     if not is_jax(fit):

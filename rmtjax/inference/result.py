@@ -2,9 +2,11 @@
 
 import enum
 import functools
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -14,15 +16,25 @@ from rmtjax._core.arrays import Array, ArrayLike, is_jax, is_traced, working_dty
 from rmtjax._core.blocks import BLOCK_ENTRIES, as_table, blocks
 from rmtjax._core.cache import compiled
 from rmtjax._core.checks import raise_if_not_finite
+from rmtjax._core.drafts import replacing
 from rmtjax._core.either import first, matmul, namespace, resized
-from rmtjax._core.labels import Labels, framed_scores, is_frame, matched_columns
+from rmtjax._core.labels import (
+    HasLabels,
+    Labels,
+    labelled,
+    labelled_scores,
+    labels_of,
+    matched_table,
+)
 from rmtjax._core.members import flattened, with_batch
 from rmtjax._core.placement import on_host_or_staged
 from rmtjax.inference import eigenvectors
 from rmtjax.inference.intervals import Estimate, profile_intervals
+from rmtjax.inference.loadings import Rotated, rotated, unrotated, with_labels
 from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.projection import least_squares
 from rmtjax.inference.spiked_model import Evidence
+from rmtjax.inference.storage import read_fields, write_fit
 from rmtjax.inference.summary import Summary, summarise
 from rmtjax.linalg import Spectrum, matrix_function
 
@@ -39,7 +51,7 @@ class Status(enum.IntEnum):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class SpikeFit:
+class SpikeFit(HasLabels):
     """The result of `fit_spikes`, a pytree. For a stack every field has its batch axes in front.
 
     Past a member's rank, the spike is the noise variance, the overlap 0, the p-value 1, and the
@@ -72,15 +84,26 @@ class SpikeFit:
     scores_by_component: Array
     alpha: float = field(metadata={"static": True})
     labels: Labels | None = field(default=None, metadata={"static": True})
+    column_variance: Array = None
+    variance_share: Array = None
+    standardized_variance_share: Array = None
+
+    AXES: ClassVar = {
+        **dict.fromkeys(["spikes", "pvalues", "overlaps"], ("PC",)),
+        **dict.fromkeys(["variance_share", "standardized_variance_share"], ("PC",)),
+        **dict.fromkeys(["components", "loading_errors"], ("PC", "columns")),
+        **dict.fromkeys(["mean", "column_variance"], ("columns",)),
+        "scores": ("rows", "PC"),
+    }
 
     @property
     def scores(self) -> Array:
         """The samples' coordinates, `(n, rank)`: `mean + scores @ components` is the fitted part.
 
-        If the data were a pandas frame, so is this, with the same index.
+        If the data's rows had names, as in a pandas frame, this has them too.
         """
         self._need_data("scores")
-        return framed_scores(self.scores_by_component.mT, self.labels and self.labels.rows)
+        return labelled_scores(self.scores_by_component.mT, self.labels)
 
     @property
     def loading_errors(self) -> Array:
@@ -102,9 +125,8 @@ class SpikeFit:
         placed by least squares. A data frame's columns are matched by name, and its index is kept.
         """
         self._need_data("components")
-        index = X_new.index if is_frame(X_new) else None
-        if index is not None and self.labels:
-            X_new = matched_columns(X_new, self.labels.columns)
+        X_new = matched_table(X_new, self.labels)
+        labels = labels_of(X_new)
         if np.ndim(X_new) == 1:
             return self.transform(as_table([X_new], "X_new"))[..., 0, :]
         table, p = as_table(X_new, "X_new"), self.components.shape[-1]
@@ -120,9 +142,9 @@ class SpikeFit:
             or (isinstance(table, np.ndarray) and table.size <= BLOCK_ENTRIES)
             or not table.shape[-2]
         ):
-            return framed_scores(self._transform_block(table), index)
+            return labelled_scores(self._transform_block(table), labels)
         parts = [self._transform_block(block) for block in blocks(table, -2)]
-        return framed_scores(namespace(parts[0]).concatenate(parts, -2), index)
+        return labelled_scores(namespace(parts[0]).concatenate(parts, -2), labels)
 
     def summary(
         self, columns: Sequence[Any] | None = None, rows: Sequence[Any] | None = None
@@ -139,10 +161,36 @@ class SpikeFit:
         return summarise(jax.tree.map(np.asarray, self), columns, rows)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the spectrum against the fitted law."""
-        from rmtjax.plot import spectrum_fit
+        """Draw the spectrum against the fitted law, or if it is short, a scree plot."""
+        from rmtjax.plot import overview
 
-        return spectrum_fit(self, ax=ax)
+        return overview(self, ax=ax)
+
+    def loadings(self, rotation: str | None = None, standardized: bool = True) -> Array:
+        """Variables by components, with the data's labels if they had any.
+
+        Args:
+            rotation: `"varimax"` or `"oblimin"`, as in `rotate`.
+            standardized: give each variable's correlation with each component. Otherwise the
+                loadings are in the variable's own units.
+        """
+        if rotation is not None:
+            return self.rotate(rotation, standardized).loadings
+        self._need_data("loadings")
+        return labelled(unrotated(self, standardized), self.labels, "columns", "PC")
+
+    def rotate(self, rotation: str = "varimax", standardized: bool = True) -> Rotated:
+        """Components turned so that each variable loads on few: loadings, scores and correlations.
+
+        `"varimax"` keeps the components uncorrelated, and `"oblimin"` lets them correlate.
+        """
+        self._need_data("loadings")
+        return with_labels(self, rotated(self, rotation, standardized), rotation)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit, with its labels, to an .npz file that `load` reads."""
+        with replacing(Path(path)) as file:
+            write_fit(self, file)
 
     def __repr__(self) -> str:
         names = "rank", "spikes", "noise_variance", "status"
@@ -163,6 +211,15 @@ class SpikeFit:
     def _for_each_member(self, function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:
         fit = replace(self, labels=None, scores_by_component=None)
         return on_host_or_staged(_flat, _staged_flat, fit, *arrays, function=function, **options)
+
+
+def load(path: str | os.PathLike[str]) -> SpikeFit:
+    """The fit that `SpikeFit.save` wrote, in NumPy arrays. No code in the file is run."""
+    with Path(path).open("rb") as file:
+        fields = read_fields(file)
+    if not np.ndim(fields["rank"]):
+        fields |= {"rank": int(fields["rank"]), "status": Status(int(fields["status"]))}
+    return SpikeFit(**fields)
 
 
 def _flat(*arguments: Any, function: Callable[..., Any], **options: Any) -> Any:

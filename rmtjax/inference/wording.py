@@ -56,7 +56,11 @@ class Names:
 def describe_noise(fit: "SpikeFit", names: Names) -> list[str]:
     noise, sentences = fit.noise, []
     if noise.whitened:
-        sentences.append(_whitening(fit))
+        steps = "; ".join(whitening_steps(fit)) or "little changed"
+        sentences.append(
+            f"The noise was not white, and was whitened: {steps}. Eigenvalues and spikes describe "
+            "the whitened data."
+        )
     elif np.isfinite(noise.known_variance):
         sentences.append("The noise's variance was given, not estimated.")
     else:
@@ -86,7 +90,7 @@ def describe_noise(fit: "SpikeFit", names: Names) -> list[str]:
     return sentences
 
 
-def _whitening(fit: "SpikeFit") -> str:
+def whitening_steps(fit: "SpikeFit") -> list[str]:
     noise, found = fit.noise, []
     for side, scale in ("columns", noise.column_scale), ("rows", noise.row_scale):
         low, high = scale[scale > 0].min(), scale.max()
@@ -107,10 +111,7 @@ def _whitening(fit: "SpikeFit") -> str:
             found.append(f"a correlation of {value:.2f} between neighbouring {side} was removed")
     if noise.clipped:
         found.append(f"{plural(int(noise.clipped), 'outlying value')} pulled in")
-    return (
-        f"The noise was not white, and was whitened: {'; '.join(found) or 'little changed'}. "
-        "Eigenvalues and spikes describe the whitened data."
-    )
+    return found
 
 
 def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[str]]:

@@ -1,6 +1,10 @@
 """Plots. Each draws on the Matplotlib axes `ax`, or on new ones, and returns them."""
 
+from rmtjax.plot.components import loadings as loadings
+from rmtjax.plot.components import scores as scores
 from rmtjax.plot.fits import likelihood_profile as likelihood_profile
+from rmtjax.plot.fits import overview as overview
+from rmtjax.plot.fits import scree as scree
 from rmtjax.plot.fits import spectrum_fit as spectrum_fit
 from rmtjax.plot.fits import variance_explained as variance_explained
 from rmtjax.plot.laws import histogram as histogram

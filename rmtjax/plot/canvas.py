@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import IO
 
@@ -19,21 +20,27 @@ LINEAR_REACH = 3
 _drawing = threading.Lock()  # Matplotlib is not safe in threads
 
 
-def axes(ax: Axes | None) -> Axes:
+def figure_size(rows: int) -> tuple[float, float]:
+    """Tall enough for so many rows of text."""
+    return SIZE[0], max(SIZE[1], 1 + 0.17 * rows)
+
+
+def axes(ax: Axes | None, rows: int = 0) -> Axes:
     """`ax`, or those of a new pyplot figure."""
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+        ax = pyplot.subplots(figsize=figure_size(rows), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 @contextlib.contextmanager
-def picture(file: IO[bytes], kind: str) -> Iterator[Axes]:
+def picture(file: IO[bytes], kind: str, rows: int = 0) -> Iterator[Axes]:
     """Axes that need no screen, written to `file` on leaving."""
-    with _drawing:
-        figure = Figure(SIZE, layout="constrained")
+    with _drawing, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the font lacks a name's script
+        figure = Figure(figure_size(rows), layout="constrained")
         yield figure.subplots()
         figure.savefig(file, format=kind, dpi=120)
 

@@ -11,6 +11,7 @@ from scipy.special import erf
 from rmtjax._core.arrays import is_traced
 from rmtjax.inference.rank import tail_sums
 from rmtjax.inference.result import SpikeFit
+from rmtjax.inference.summary import MOST_INTERVALS
 from rmtjax.laws.marchenko_pastur import MarchenkoPastur
 from rmtjax.laws.root_over_trace import RootOverTrace
 from rmtjax.plot.canvas import GUIDE, LAW, NOISE, SIGNAL, axes, fit_the_spikes
@@ -18,6 +19,7 @@ from rmtjax.plot.laws import draw_density
 
 MOST_NUMBERED = 12
 NOISE_BARS = 10
+FEWEST_FOR_A_HISTOGRAM = 30
 OPAQUE: dict[str, Any] = {"edgecolor": "none", "framealpha": 1}
 PLAIN_NUMBERS = "{x:,g}"
 
@@ -28,11 +30,8 @@ def spectrum_fit(fit: SpikeFit, ax: Axes | None = None) -> Axes:
     The spikes stand one above the other, each beside its sample eigenvalue. Where they lie far
     from the bulk, the axis is logarithmic past its edge.
     """
-    fit, values, rank = _single(fit)
-    dof, p, ax = fit.spectrum.dof, fit.spectrum.p, axes(ax)
-    # Each spike takes one dimension from each side of the noise.
-    left_dof, left_p = max(dof - rank, 1), max(p - rank, 1)
-    law = MarchenkoPastur(left_p / left_dof, fit.noise_variance * left_dof / dof)
+    fit, values, rank = single(fit)
+    law, ax = _noise_law(fit, rank), axes(ax)
     left, edge = draw_density(ax, values[rank:], law, None, "noise eigenvalues")
     low, high = (end[:rank] for end in fit.confidence_interval())
     if rank:
@@ -58,13 +57,51 @@ def spectrum_fit(fit: SpikeFit, ax: Axes | None = None) -> Axes:
     left = low.min(initial=left)
     left = max(0, left - (edge - left) / 20)
     scale = fit_the_spikes(ax, left, edge, max(high.max(initial=edge), values[0]))
-    name = "eigenvalue" + " of the whitened data" * bool(fit.noise.whitened)
-    ax.set_xlabel(name + scale)
+    ax.set_xlabel(_eigenvalue(fit) + scale)
     ax.set_ylabel("density")
-    ax.set_title(f"Rank {rank}, noise variance {fit.noise_variance:.4g}", loc="left")
+    ax.set_title(_title(fit), loc="left")
     ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
     ax.legend(loc="upper center", ncols=2, **OPAQUE)
     return ax
+
+
+def scree(fit: SpikeFit, ax: Axes | None = None) -> Axes:
+    """The leading sample eigenvalues against the noise's edge, and the spikes' 95% intervals."""
+    fit, values, rank = single(fit)
+    values, ax = values[: max(FEWEST_FOR_A_HISTOGRAM, 2 * rank)], axes(ax)
+    number, edge = np.arange(len(values)) + 1, float(_noise_law(fit, rank).support()[1])
+    ax.plot(number, values, color=NOISE, zorder=1)
+    size = 6 if rank < 20 else 3
+    ax.plot(number[rank:], values[rank:], "o", color=LAW, markersize=size, label="the rest")
+    if rank:
+        ax.plot(number[:rank], values[:rank], "o", color=SIGNAL, markersize=size, label="component")
+    if 0 < rank <= MOST_INTERVALS:
+        low, high = (end[:rank] for end in fit.confidence_interval())
+        ax.vlines(number[:rank] + 0.25, low, high, GUIDE, linewidth=1)
+        spikes = number[:rank] + 0.25, fit.spikes[:rank]
+        ax.plot(*spikes, "_", color=GUIDE, label="its spike, 95% interval")
+    ax.axhline(edge, color=GUIDE, linestyle="--", linewidth=1, label="edge of the noise")
+    if values[0] > 10 * edge > 0:
+        ax.set_yscale("log")
+        ax.set_ylim(bottom=max(min(values[-1], edge) / 1.5, edge / 100))
+        ax.yaxis.set_major_formatter(PLAIN_NUMBERS)
+    else:
+        ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(15, integer=True, steps=[1, 2, 5]))
+    ax.set(xlabel="component", ylabel=_eigenvalue(fit), xlim=(0.3, len(values) + 0.7))
+    ax.set_title(_title(fit), loc="left")
+    ax.legend(loc="upper right", **OPAQUE)
+    return ax
+
+
+def overview(fit: SpikeFit, ax: Axes | None = None) -> Axes:
+    """`spectrum_fit`, or `scree` where the noise has too few eigenvalues for a histogram."""
+    return (spectrum_fit if suits_a_histogram(fit) else scree)(fit, ax)
+
+
+def suits_a_histogram(fit: SpikeFit) -> bool:
+    _, values, rank = single(fit)
+    return len(values) - rank >= FEWEST_FOR_A_HISTOGRAM
 
 
 def variance_explained(fit: SpikeFit, ax: Axes | None = None) -> Axes:
@@ -73,7 +110,7 @@ def variance_explained(fit: SpikeFit, ax: Axes | None = None) -> Axes:
     The line is the critical value for white noise of unknown variance, once the real components
     before are taken out. A fit that has whitened its noise may have asked for more.
     """
-    fit, values, rank = _single(fit)
+    fit, values, rank = single(fit)
     dof, p, ax = fit.spectrum.dof, fit.spectrum.p, axes(ax)
     shares = 100 * values / values.sum()
     index = np.arange(min(len(values), rank + max(NOISE_BARS, rank // 2)))
@@ -98,7 +135,7 @@ def variance_explained(fit: SpikeFit, ax: Axes | None = None) -> Axes:
 
 def likelihood_profile(fit: SpikeFit, component: int = 0, ax: Axes | None = None) -> Axes:
     """The log-likelihood of one spike, counted from 0, with the other parameters at their best."""
-    fit, values, rank = _single(fit)
+    fit, values, rank = single(fit)
     if not 0 <= component < rank:
         raise ValueError(f"The fit has rank {rank}, so it has no component {component}.")
     # The profile stands z^2 / 2 below its peak at the ends of the interval for z.
@@ -118,7 +155,21 @@ def likelihood_profile(fit: SpikeFit, component: int = 0, ax: Axes | None = None
     return ax
 
 
-def _single(fit: SpikeFit) -> tuple[SpikeFit, np.ndarray, int]:
+def _noise_law(fit: SpikeFit, rank: int) -> MarchenkoPastur:
+    """Each spike takes one dimension from each side of the noise."""
+    dof, p = max(fit.spectrum.dof - rank, 1), max(fit.spectrum.p - rank, 1)
+    return MarchenkoPastur(p / dof, fit.noise_variance * dof / fit.spectrum.dof)
+
+
+def _eigenvalue(fit: SpikeFit) -> str:
+    return "eigenvalue" + " of the whitened data" * bool(fit.noise.whitened)
+
+
+def _title(fit: SpikeFit) -> str:
+    return f"Rank {fit.rank}, noise variance {fit.noise_variance:.4g}"
+
+
+def single(fit: SpikeFit) -> tuple[SpikeFit, np.ndarray, int]:
     """The fit on the host, its non-zero eigenvalues and its rank."""
     if is_traced(fit) or np.ndim(fit.rank):
         raise ValueError("A plot needs the fit of one data set, not a stack or a traced fit.")

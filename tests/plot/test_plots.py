@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
@@ -49,10 +50,10 @@ def test_bulk_and_spikes_are_both_readable_beside_a_huge_spike(ax, n, p, unit):
     assert place(ends.max()) <= 1
 
 
-@pytest.mark.parametrize("draw", [plot.spectrum_fit, plot.variance_explained])
+@pytest.mark.parametrize("draw", [plot.spectrum_fit, plot.variance_explained, plot.scree])
 @pytest.mark.parametrize(("n", "p", "spikes"), [(50, 20, []), (200, 2, [9]), (2, 5, [])])
 def test_no_components_and_tiny_tables_are_drawn(ax, draw, n, p, spikes):
-    assert draw(fitted(n, p, spikes), ax).patches
+    assert draw(fitted(n, p, spikes), ax).has_data()
 
 
 def test_the_real_components_are_those_above_the_line(ax):
@@ -61,6 +62,38 @@ def test_the_real_components_are_those_above_the_line(ax):
     *bars, needed = ax.patches
     above = [bar.get_height() for bar in bars] > needed.get_data().values
     assert above.tolist() == [True] * 3 + [False] * 10
+
+
+def test_a_short_spectrum_gets_a_scree_plot_with_the_noises_edge(ax):
+    fit = fitted(2000, 10, [9, 4])
+    np.testing.assert_allclose(line(fit.plot(ax), "component").get_ydata(), [9, 4], rtol=0.1)
+    assert line(ax, "edge").get_ydata()[0] == pytest.approx((1 + (8 / 2000) ** 0.5) ** 2, rel=0.03)
+
+
+def test_loadings_show_each_components_leading_variables_by_name(ax, rng):
+    pattern = np.zeros((2, 300))
+    pattern[0, 200:205], pattern[1, 7:12] = 3, 2
+    data = rng.standard_normal((200, 2)) @ pattern + rng.standard_normal((200, 300))
+    fit = rj.fit_spikes(pd.DataFrame(data).add_prefix("$\\x{").add_suffix("$"), rank=2)
+    names = [tick.get_text()[4:-1] for tick in plot.loadings(fit, "varimax", ax).get_yticklabels()]
+    assert len(names) == 40
+    assert sorted(names[:5]) == ["200", "201", "202", "203", "204"]
+    assert {"7", "8", "9", "10", "11"} < set(names)
+
+
+def test_scores_are_marked_by_groups_that_are_matched_by_name(ax, rng):
+    frame = pd.DataFrame(rng.standard_normal((60, 20)))
+    frame.iloc[:25] += 3
+    groups = pd.Series(["_a $"] * 25 + ["b"] * 35)
+    fit = rj.fit_spikes(frame, rank=2)
+    plot.scores(fit, groups[::-1], ax=ax)
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), fit.scores[:25])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_a $", "b"]
+
+
+def test_one_component_and_many_groups_are_drawn(ax):
+    plot.scores(fitted(60, 20, [30]), range(60), ax=ax)
+    assert (ax.get_xlabel(), len(ax.collections)) == ("sample", 12)
 
 
 def test_the_profile_is_the_likelihood_at_its_best_variance(ax):
@@ -98,6 +131,8 @@ def test_the_map_averages_the_scores_of_one_place(ax):
     [
         (lambda ax: rj.fit_spikes(np.ones((2, 5, 3))).plot(ax), "not a stack"),
         (lambda ax: plot.likelihood_profile(fitted(50, 20, []), 0, ax), "rank 0"),
+        (lambda ax: plot.loadings(fitted(50, 20, []), ax=ax), "at least one component"),
+        (lambda ax: plot.scores(fitted(50, 20, [30]), [1, 2], ax=ax), "2 labels"),
         (lambda ax: plot.histogram([1, np.nan], ax=ax), "finite"),
         (lambda ax: plot.score_map(np.ones((3, 2)), [0, 1, 2], [0, 1, 0], ax), "one component"),
         (lambda ax: plot.score_map([1, 2, 3], [0, 1, 2], [0, 1, 2], ax), "one line"),
