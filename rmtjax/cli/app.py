@@ -62,11 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("The memory ran out. A large table takes less of it as .npy.")
     except ValueError as error:
-        return _fail(
-            str(error).replace(
-                "Take differences, or log returns,", "Take --differences, or --log-returns,"
-            )
-        )
+        return _fail(str(error))
 
 
 def _fail(cause: str, status: int = 1) -> int:

@@ -6,46 +6,90 @@ import numpy as np
 
 from rmtjax.inference.fit import fit_spikes
 from rmtjax.inference.result import SpikeFit
+from rmtjax.io.question import Answer, Question
 from rmtjax.io.table import Table
 from rmtjax.io.triangle import is_symmetric
 from rmtjax.linalg import Spectrum
 
+# Programs often save only the top 10 or 20 eigenvalues.
+LONGEST_PARTIAL_LIST = 50
+
 
 def fit_table(
-    table: Table, eigenvalues: bool = False, p: int | None = None, **options: Any
+    table: Table,
+    eigenvalues: bool = False,
+    p: int | None = None,
+    trace: float | None = None,
+    **options: Any,
 ) -> tuple[SpikeFit, Table]:
     """The fit of a file's numbers, and the table with a note if they are no samples."""
-    values = table.values
-    plain = values.ndim == 2 and isinstance(values, np.ndarray)
-    if plain and 1 in values.shape:
-        if not (eigenvalues or _is_sorted(values.real.ravel())):
-            raise ValueError(
-                f"A fit needs several rows and columns of numbers, and this has {len(values)} x "
-                f"{values.shape[1]}. If they are eigenvalues, pass --eigenvalues. "
-                + " ".join(table.report())
-            )
-        spectrum = Spectrum(values.ravel(), dof=options.pop("dof", None), p=p)
-        note = f"Read {values.size:,} numbers as the eigenvalues of a covariance matrix."
-    elif eigenvalues or p is not None:
+    data = values = table.values
+    if values.ndim == 2 and isinstance(values, np.ndarray) and 1 in values.shape:
+        data = _spectrum(table, eigenvalues, options.pop("dof", None), p, trace)
+        table = table.noting(f"Read {values.size:,} numbers as a covariance matrix's eigenvalues.")
+    elif eigenvalues or p is not None or trace is not None:
         raise ValueError(
-            f"--eigenvalues and --p need one column or one row of numbers, not {values.shape}."
+            f"Eigenvalues need one column or one row of numbers, and this has {values.shape}."
         )
-    elif plain and is_symmetric(values):
-        if (dof := options.pop("dof", None)) is None:
-            raise ValueError(
-                "This table is symmetric, as a covariance matrix is and samples are not. "
-                "Pass its --dof, the number of samples less 1."
+    elif is_symmetric(values):
+        if options.get("dof") is None:
+            raise Question(
+                "This table is symmetric, as a covariance matrix is and samples are not. Its "
+                "degrees of freedom are the number of samples less 1.",
+                Answer("it is a covariance or correlation matrix", {"dof": None}),
             )
-        spectrum = Spectrum.from_covariance(values, dof)
-        note = f"Read the symmetric table as the covariance matrix of {len(values):,} variables."
-    else:
-        return fit_spikes(values, **options), table
-    return fit_spikes(spectrum, **options), table.noting(note)
+        data = Spectrum.from_covariance(values, options.pop("dof"))
+        table = table.noting(f"Read the table as the covariance of {len(values):,} variables.")
+    try:
+        return fit_spikes(data, **options), table
+    except ValueError as error:
+        cause, remedy, _ = str(error).partition(" Take differences, or log returns,")
+        if not remedy:
+            raise
+        raise Question(
+            cause,
+            Answer("they are prices", {"log_returns": True}),
+            Answer("their changes are what matters", {"differences": True}),
+        ) from error
+
+
+def _spectrum(
+    table: Table, certain: bool, dof: float | None, p: int | None, trace: float | None
+) -> Spectrum:
+    values = table.values.ravel()
+    if not (certain or _is_sorted(values.real)):
+        rows, columns = table.values.shape
+        text = f"A fit needs several rows and columns of numbers, and this has {rows} x {columns}."
+        raise Question(
+            " ".join([text, *table.report()]), Answer("they are eigenvalues", {"eigenvalues": True})
+        )
+    count = len(values)
+    # A correlation matrix's eigenvalues add up to their number.
+    whole = (
+        count > LONGEST_PARTIAL_LIST
+        or count >= (dof or np.inf)
+        or np.isclose(values.sum(), count, 1e-3)
+    )
+    if p is None and not whole:
+        raise Question(
+            f"These {count} eigenvalues may be all there are, or only the largest.",
+            Answer("they are all", {"p": count}),
+            Answer("they are the largest", {"p": None, "dof": None, "trace": None}),
+        )
+    return Spectrum(values, dof=dof, p=p)
 
 
 def _is_sorted(values: np.ndarray) -> bool:
     rising, falling = values[1:] > values[:-1], values[1:] < values[:-1]
     return len(values) > 2 and not (rising.any() and falling.any())
+
+
+def refuse_stack(table: Table) -> None:
+    if table.values.ndim > 2:
+        raise Question(
+            f"A plot or a report needs one table, and this is a stack: {table.values.shape}.",
+            Answer("all its rows belong in one table", {"flatten": True}),
+        )
 
 
 def fit_fields(fit: SpikeFit) -> dict[str, Any]:

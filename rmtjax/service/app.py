@@ -15,10 +15,10 @@ from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from rmtjax._core.routing import gpu_name
-from rmtjax.service import draws, fits, matrices
+from rmtjax.service import draws, files, fits, matrices, reports
 from rmtjax.service.exchange import endpoint
 from rmtjax.service.gate import Gate, Metrics
-from rmtjax.service.replies import CSV, JSON, NPY
+from rmtjax.service.replies import JSON, NPY
 from rmtjax.service.scheduler import Scheduler
 from rmtjax.service.schema import operation
 from rmtjax.service.settings import Settings
@@ -26,7 +26,7 @@ from rmtjax.service.settings import Settings
 # Python's 5 ms would be lost to a busy thread at every step of a small request.
 SWITCH_SECONDS = 5e-4
 PAGE_POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "
+    "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; "
     "connect-src 'self'; frame-ancestors 'none'"
 )
 
@@ -56,10 +56,18 @@ ROUTES: dict[str, tuple[Any, dict[str, Any]]] = {
         operation(
             fits.FitOptions,
             "data",
-            (JSON, NPY, CSV),
+            (JSON, NPY, *files.FILES),
             {"data": [[1, 2, 0], [2, 1, 1], [0, 0, 2], [1, 3, 1], [3, 1, 0]], "noise": "white"},
             {"rank": 0, "spikes": [], "noise_variance": 1.1, "pvalues": [], "status": 0},
         ),
+    ),
+    "read": (
+        files.read,
+        operation(files.FileOptions, None, files.FILES, {}, {"shape": [2, 1], "columns": ["a"]}),
+    ),
+    "report": (
+        reports.report,
+        operation(reports.ReportOptions, None, files.FILES, {}, {"files": {}, "zip": "UEsDBA..."}),
     ),
     "simulate": (
         draws.simulate,
@@ -78,7 +86,8 @@ def create_app(settings: Settings) -> Gate:
     metrics = Metrics()
     scheduler = Scheduler(settings, metrics)
     health = {"status": "ok", "device": gpu_name() or "cpu"}
-    page = resources.files("rmtjax.service").joinpath("page.html").read_text("utf-8")
+    folder = resources.files("rmtjax.service")
+    page, script = (folder.joinpath(name).read_text("utf-8") for name in ("page.html", "page.js"))
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -109,6 +118,10 @@ def create_app(settings: Settings) -> Gate:
     @app.get("/", include_in_schema=False)
     async def index() -> Response:
         return HTMLResponse(page, headers={"Content-Security-Policy": PAGE_POLICY})
+
+    @app.get("/page.js", include_in_schema=False)
+    async def page_script() -> Response:
+        return Response(script, media_type="text/javascript")
 
     return Gate(app, posts, settings, metrics)
 

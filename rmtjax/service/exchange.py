@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from rmtjax.io.arrays import view_npy
 from rmtjax.io.output import to_json
+from rmtjax.io.question import Question
 from rmtjax.io.table import TooLarge
 from rmtjax.service.gate import Endpoint, refused
 from rmtjax.service.json_arrays import read_json
@@ -20,6 +21,7 @@ from rmtjax.service.settings import Refusal
 
 CALLER_LEFT = 499  # as nginx logs it
 JSON_BYTES_A_NUMBER = 24
+REPEATABLE = "columns", "drop", "missing"
 
 Options = TypeVar("Options", bound=BaseModel)
 Result = TypeVar("Result")
@@ -35,7 +37,7 @@ class Exchange:
     async def read(
         self, key: str | None, model: type[Options], kinds: tuple[str, ...]
     ) -> tuple[Any, Options]:
-        """The array under `key`, or the bytes of a CSV; and the options, from body or query."""
+        """The array under `key`, or the bytes of a file; and the options, from body or query."""
         if self.media not in kinds:
             raise Refusal(415, f"Content-Type must be {' or '.join(kinds)}, not {self.media!r}.")
         content: Any = await self._body()
@@ -47,7 +49,9 @@ class Exchange:
                 len(content), lambda: read_json(bytes(content), key, self.settings)
             )
         if self.request.scope["query_string"]:
-            options = {**self.request.query_params, **options}
+            query = self.request.query_params
+            lists = {name: query.getlist(name) for name in REPEATABLE if name in query}
+            options = {**query, **lists, **options}
         return content, model.model_validate(options)
 
     async def _body(self) -> memoryview:
@@ -111,6 +115,8 @@ class Exchange:
 
     async def reply(self, fields: dict[str, Any]) -> Response:
         numbers = sum(array.size for array in arrays(fields))
+        if self.reply_media == NPY and not any(True for _ in arrays(fields)):
+            raise Refusal(406, f"This reply holds no array: Accept must allow {JSON}.")
         encode, size = (to_json, JSON_BYTES_A_NUMBER) if self.reply_media == JSON else (to_npy, 8)
         content = await self.scheduler.convert(numbers * size, encode, fields)
         if len(content) > CHUNK_BYTES:
@@ -134,6 +140,9 @@ def endpoint(
         except ValidationError as error:
             causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
             return refused(Refusal(422, " ".join(causes)))
+        except Question as asked:
+            answers = [answer._asdict() for answer in asked.answers]
+            return refused(Refusal(422, str(asked), question=asked.text, answers=answers))
         except ValueError as error:
             return refused(Refusal(413 if isinstance(error, TooLarge) else 422, str(error)))
 

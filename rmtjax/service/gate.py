@@ -17,7 +17,7 @@ from rmtjax.service.settings import Refusal, Settings, is_loopback
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 # These hold nothing of any caller's, and a browser or a health check has no token to send.
-OPEN_PATHS = ("/", "/healthz", "/openapi.json")
+OPEN_PATHS = ("/", "/page.js", "/healthz", "/openapi.json")
 HEADERS_OF_REFUSALS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 
@@ -41,7 +41,7 @@ class Metrics:
 def refused(refusal: Refusal) -> Response:
     headers = HEADERS_OF_REFUSALS.get(refusal.status)
     detail = str(refusal)[:500].encode(errors="replace").decode()
-    return JSONResponse({"detail": detail}, refusal.status, headers)
+    return JSONResponse({"detail": detail, **refusal.fields}, refusal.status, headers)
 
 
 class Gate:
@@ -85,7 +85,8 @@ class Gate:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
             known = hmac.compare_digest(token.strip(), self.token) and scheme.lower() == b"bearer"
             if not known and scope["path"] not in OPEN_PATHS:
-                return Refusal(401, "Send the service's token as 'Authorization: Bearer TOKEN'.")
+                advice = "Send the service's token as 'Authorization: Bearer TOKEN'."
+                return Refusal(401, "The token is wrong." if token.strip() else advice)
         if not self.loopback:
             return None
         host = headers.get(b"host", b"")

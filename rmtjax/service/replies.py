@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 from rmtjax.service.settings import Refusal
 
 JSON, NPY, CSV = "application/json", "application/x-npy", "text/csv"
+FILE = "application/octet-stream"
 CHUNK_BYTES = 2**20
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rmtjax.service.replies import CSV, JSON, NPY
+from rmtjax.service.replies import CSV, FILE, JSON, NPY
 
 REFUSALS = {
     400: "The body is not valid JSON.",
@@ -14,7 +14,7 @@ REFUSALS = {
     408: "The body came too slowly.",
     413: "The body, or the memory that it needs, is too large.",
     415: "The Content-Type is not one of the route's.",
-    422: "The input is bad, or above a limit.",
+    422: "The input is bad, above a `limit`, or raises a `question` that lists its `answers`.",
     429: "The queue is full. Try again.",
 }
 BINARY = {"type": "string", "format": "binary"}
@@ -35,17 +35,19 @@ def operation(
 ) -> dict[str, Any]:
     """A route that takes the array `key` and `options`, with an example and its `reply`."""
     body, query = options.model_json_schema(), []
-    if key:
+    if kinds != (JSON,):
         query = [
             {"name": name, "in": "query", "schema": schema}
             for name, schema in body["properties"].items()
         ]
+    if key:
         stack = {"type": "array", "minItems": 1, "items": ROWS}
         body["properties"] = {key: {"anyOf": [ROWS, stack]}, **body["properties"]}
         body["required"] = [key]
     bodies = {
         JSON: {"schema": body, "example": example},
         NPY: {"schema": BINARY},
+        FILE: {"schema": BINARY},
         CSV: {"schema": {"type": "string"}},
     }
     result = {"schema": {"type": "object", "required": list(reply)}, "example": reply}

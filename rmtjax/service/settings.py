@@ -9,11 +9,11 @@ SHORTEST_TOKEN = 16
 
 
 class Refusal(Exception):
-    """A request that is turned down, with its HTTP status and the cause."""
+    """A request that is turned down, with its HTTP status, the cause, and more fields to reply."""
 
-    def __init__(self, status: int, detail: str) -> None:
+    def __init__(self, status: int, detail: str, **fields: object) -> None:
         super().__init__(detail)
-        self.status = status
+        self.status, self.fields = status, fields
 
 
 class Settings(BaseSettings):
@@ -39,9 +39,8 @@ class Settings(BaseSettings):
         """Refuse a `value` above the limit `max_<name>`."""
         if value > (most := getattr(self, f"max_{name}")):
             shown = [f"{n:,}" if isinstance(n, int) else f"{n:.3g}" for n in (value, most)]
-            raise Refusal(
-                status, f"{what} is {shown[0]}, above RMTJAX_MAX_{name.upper()} = {shown[1]}."
-            )
+            detail = f"{what} is {shown[0]}, above RMTJAX_MAX_{name.upper()} = {shown[1]}."
+            raise Refusal(status, detail, limit=name)
 
     def check_address(self) -> None:
         if self.token is None and not is_loopback(self.host):

@@ -67,11 +67,11 @@ def test_a_list_of_eigenvalues_is_fitted_as_a_spectrum(run, data):
     np.savetxt("sorted.eval", values)
     np.savetxt("row.csv", np.roll(values, 3)[None], delimiter=",")
     expected = rj.fit_spikes(data, noise="white").spikes
-    for line in "sorted.eval", "row.csv --eigenvalues":
+    for line in "sorted.eval -p 12", "row.csv --eigenvalues -p 12":
         np.testing.assert_allclose(
             json.loads(run(f"fit {line} --dof 119 --json"))["spikes"], expected
         )
-    assert "effective dof" in run("fit sorted.eval")
+    assert "effective dof" in run("fit sorted.eval -p 12")
 
 
 def test_a_covariance_matrix_is_never_fitted_as_samples(run, refusal, data):
@@ -105,7 +105,7 @@ def test_prices_are_refused_until_returns_are_taken(run, refusal, rng):
         ("fit t.csv --rank 99 --plot t.png", "too large"),
         ("fit t.csv --alpha 2", "alpha"),
         ("fit t.csv --noise pink", "pink"),
-        ("fit t.csv -p 20", "--p need one column"),
+        ("fit t.csv -p 20", "need one column"),
         ("fit t.csv --jsno", "--json"),
         ("fit", "Missing argument"),
         ("fti", "fti"),

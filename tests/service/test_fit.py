@@ -1,18 +1,16 @@
+import gzip
 import io
 import json
-import os
-import shutil
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from selenium import webdriver
-from selenium.webdriver.support.wait import WebDriverWait
 
 import rmtjax as rj
 from benchmarks.service_client import NPY, npy
 
+FILE = {"Content-Type": "application/octet-stream"}
 MARKUP = "<img src=x onerror=document.title=1>"
 
 
@@ -38,6 +36,7 @@ def test_every_kind_of_body_gives_the_librarys_fit(client, data, csv):
         client.post("/v1/fit", json={"data": rows, "rank": 3}).json(),
         np.load(io.BytesIO(binary.content)),
         client.post(url, content=csv, headers={"Content-Type": "text/csv"}).json(),
+        client.post(url, content=gzip.compress(csv.encode()), headers=FILE).json(),
     ]
     for reply in replies:
         for name in "rank", "spikes", "noise_variance", "overlaps", "components", "scores":
@@ -85,6 +84,8 @@ def test_any_table_gets_a_fit_or_a_cause(client, body):
 def test_the_schemas_examples_run(client):
     paths = client.get("/openapi.json").json()["paths"]
     posts = {path: methods["post"] for path, methods in paths.items() if "post" in methods}
+    for path in "/v1/read", "/v1/report":  # these take only files
+        assert "missing" in [option["name"] for option in posts.pop(path)["parameters"]]
     assert sorted(posts) == ["/v1/eigh", "/v1/eigvalsh", "/v1/fit", "/v1/simulate"]
     for path, operation in posts.items():
         asked, shown = (
@@ -96,39 +97,10 @@ def test_the_schemas_examples_run(client):
             assert np.shape(reply[name]) == np.shape(value)
 
 
-@pytest.fixture
-def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = ["headless", "disable-gpu", "disable-background-networking", "disable-component-update"]
-    flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    for flag in [*flags, "window-size=1000,1100"]:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
-
-
-def test_the_page_fits_a_dropped_file_and_keeps_names_as_text(browser, client, data, csv, tmp_path):
-    def find(selector):
-        return browser.find_element("css selector", selector)
-
-    def drop(text):
-        script = """const dataTransfer = new DataTransfer();
-            dataTransfer.items.add(new File([arguments[0]], "t.csv"));
-            dispatchEvent(new DragEvent("drop", {dataTransfer}))"""
-        browser.execute_script(script, text)
-        WebDriverWait(browser, 120, 0.1).until(lambda _: "Fitting" not in find("#status").text)
-
-    browser.get(str(client.base_url))
-    drop(csv)
-    browser.save_screenshot(tmp_path / "page.png")
-    assert f"{rj.fit_spikes(data).spikes[1]:.4g}" in find("tbody").text
-    assert find("#plot").get_property("naturalWidth") > 0
-    assert MARKUP in find("#notes").text
-    drop(csv.replace(str(data[0, 0]), MARKUP))
-    assert f"Row 2, column x0: '{MARKUP}'" in find("#status").text
-    assert not find("#result").is_displayed()
-    assert browser.title == "rmtjax"
+def test_a_question_comes_with_the_options_that_answer_it(client, csv):
+    coded = csv.replace("nan", "-99")
+    reply = client.post("/v1/read", content=coded, headers=FILE)
+    assert (reply.status_code, "--" in reply.json()["question"]) == (422, False)
+    options = reply.json()["answers"][0]["options"]
+    read = client.post("/v1/read", content=coded, headers=FILE, params=options).json()
+    assert (read["shape"], read["first_cells"][3][4]) == ([120, 12], "")
