@@ -21,6 +21,7 @@ nav:
   - Coming from other tools: coming-from.md
   - Components:
       - fitting.md
+      - results.md
       - noise.md
       - estimators.md
       - pipelines.md
@@ -36,6 +37,8 @@ nav:
       - scaling.md
   - Interfaces:
       - command.md
+      - files.md
       - service.md
+      - interface-performance.md
   - reference.md
   - architecture.md
