@@ -44,6 +44,7 @@ from rmtjax.laws.spiked_tracy_widom import SpikedTracyWidom as SpikedTracyWidom
 from rmtjax.laws.tracy_widom import TracyWidom as TracyWidom
 from rmtjax.laws.wachter import Wachter as Wachter
 from rmtjax.laws.wishart import Wishart as Wishart
+from rmtjax.linalg import Moments as Moments
 from rmtjax.linalg import Spectrum as Spectrum
 from rmtjax.linalg import covariance as covariance
 from rmtjax.linalg import eigh as eigh

@@ -9,5 +9,6 @@ from rmtjax.linalg.singular import svd as svd
 from rmtjax.linalg.singular import svdvals as svdvals
 from rmtjax.linalg.spectra import Spectrum as Spectrum
 from rmtjax.linalg.spectra import spectrum as spectrum
+from rmtjax.linalg.streams import Moments as Moments
 from rmtjax.linalg.top import top_eigh as top_eigh
 from rmtjax.linalg.tridiagonal import tridiagonal_eigvalsh as tridiagonal_eigvalsh

@@ -1,6 +1,8 @@
 """Sample covariance matrices, and the Gram matrices that share their eigenvalues."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,6 +15,7 @@ from rmtjax._core.either import centered, namespace
 from rmtjax._core.pieces import by_pieces, fits_a_kernel, map_pieces
 from rmtjax.linalg import cpu
 from rmtjax.linalg.hermitian import adjoint, failed_alone, hermitian_part
+from rmtjax.linalg.sums import host_sums
 
 
 def covariance(X: ArrayLike, center: bool = True) -> Array:
@@ -72,11 +75,16 @@ def raise_for_values(table: Array) -> None:
 def staged_moments(table: Array, *, center: bool, of_rows: bool) -> Array:
     """The covariance or, `of_rows`, the n x n matrix with the same non-zero eigenvalues."""
     moments = functools.partial(_moments, center=center, of_rows=of_rows)
+    return summed_over_shards(moments, table)(table)
+
+
+def summed_over_shards(function: Callable[..., Any], table: Array) -> Callable[..., Any]:
+    """If the table's rows or columns lie on explicit mesh axes, XLA is left to place the sums."""
     sharding = jax.typeof(table).sharding
-    if any(sharding.spec[-2:]):  # on explicit mesh axes: let XLA place the sum over shards
-        whole = sharding.update(spec=jax.P(*sharding.spec[:-2]))
-        return jax.sharding.auto_axes(moments, out_sharding=whole)(table)
-    return moments(table)
+    if not any(sharding.spec[-2:]):
+        return function
+    whole = sharding.update(spec=jax.P(*sharding.spec[:-2]))
+    return jax.sharding.auto_axes(function, out_sharding=whole)
 
 
 def _moments(table: Array, *, center: bool, of_rows: bool) -> Array:
@@ -88,22 +96,13 @@ def _moments(table: Array, *, center: bool, of_rows: bool) -> Array:
 
 
 def host_moments(table: Array, *, center: bool, of_rows: bool) -> np.ndarray:
-    """The same in one pass over blocks, merged as in Chan, Golub and LeVeque (1983)."""
-    total: Array = 0
-    seen, mean, origin = 0, 0, None
+    """The same in one pass over blocks."""
     with np.errstate(invalid="ignore", over="ignore"):
-        for block in blocks(table, -1 if of_rows else -2):
-            if center and not of_rows:  # or the merged means would round as large ones do
-                origin = block[..., :1, :].copy() if origin is None else origin
-                block -= origin
-            block, block_mean = centered(block, center)
-            if center and not of_rows:
-                rows, step = block.shape[-2], block_mean - mean
-                # The centred rows sum to zero, so this adds the spread between the means.
-                block += step * (seen / (seen + rows)) ** 0.5
-                seen += rows
-                mean = mean + step * (rows / seen)
-            total += _products(block, of_rows, np.matmul)
+        if center and not of_rows:
+            total = host_sums(table).rounded.scatter
+        else:
+            parts = (centered(block, center)[0] for block in blocks(table, -1 if of_rows else -2))
+            total = sum(_products(part, of_rows, np.matmul) for part in parts)
         return _spoil_if_not_finite(total / (table.shape[-2] - center))
 
 

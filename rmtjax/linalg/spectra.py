@@ -12,9 +12,11 @@ from rmtjax._core.arrays import (
     Array,
     ArrayLike,
     as_floats,
+    as_numbers,
     beta_of,
     is_jax,
     is_traced,
+    untensored,
     working_dtype,
 )
 from rmtjax._core.blocks import as_table
@@ -32,6 +34,8 @@ from rmtjax.linalg.moments import (
     readable_dtype,
     suits_the_kernel,
 )
+from rmtjax.linalg.recognition import raise_if_covariance
+from rmtjax.linalg.streams import Moments, usable_moment
 
 # Eigenvalues further from zero than this share of the largest are no rounding error.
 ROUNDING_LIMIT = 1e-5
@@ -48,6 +52,8 @@ class Spectrum:
             not given it is NaN, every eigenvalue is kept, and a fit estimates it.
         p: the number of variables; by default, m.
         beta: 1 if the data were real, 2 if complex.
+        trace: the sum of all the eigenvalues, if only the largest are given. It needs `dof` and
+            `p`. The others are then NaN, and `fit_spikes` does without them.
 
     `dof` and `p` are arrays with the batch's shape. Where they vary, zeros pad the eigenvalues.
 
@@ -60,23 +66,39 @@ class Spectrum:
     dof: Array
     p: Array
     beta: int
+    trace: Array = None
 
     def __init__(
-        self, eigenvalues: ArrayLike, *, dof: ArrayLike = None, p: ArrayLike = None, beta: int = 1
+        self,
+        eigenvalues: ArrayLike,
+        *,
+        dof: ArrayLike = None,
+        p: ArrayLike = None,
+        beta: int = 1,
+        trace: ArrayLike = None,
     ) -> None:
         (values,) = as_floats(eigenvalues=eigenvalues)
+        dof, p, trace = untensored(dof, "dof"), untensored(p, "p"), untensored(trace, "trace")
         if values.ndim == 0 or values.shape[-1] == 0 or np.iscomplexobj(values):
             raise ValueError(
                 f"eigenvalues must be real, of shape (..., m), not {values.dtype} {values.shape}."
             )
         if beta not in (1, 2):
             raise ValueError(f"beta must be 1 (real data) or 2 (complex), not {beta}.")
-        count = values.shape[-1]
-        p = count if p is None else p
+        if trace is not None and (dof is None or p is None or is_traced(dof, p)):
+            raise ValueError("The top of a spectrum needs dof and p, not traced, beside its trace.")
+        given = whole = values.shape[-1]
+        p = given if p is None else p
         if not is_traced(dof, p):
-            count = _count(values, count if dof is None else dof, p)
+            whole = _count(given if dof is None else dof, p)
+        if given < whole and trace is None:
+            raise ValueError(
+                f"dof={dof} and p={p} give {whole} eigenvalues, and only {given} were passed. The "
+                "small ones measure the noise: pass them too, or the sum of all as trace."
+            )
+        count = min(given, whole)
         dof = np.nan if dof is None else dof
-        if is_jax(values, dof, p):
+        if is_jax(values, dof, p, trace):
             values, dof, p = as_floats(eigenvalues=values, dof=dof, p=p)
             tidy = _staged_tidy(values, count=count)
         else:
@@ -84,7 +106,10 @@ class Spectrum:
         if failed_alone(tidy, 1):
             _raise_for_eigenvalues(np.asarray(values), count)
         dof, p = _per_member(tidy, dof, p)
-        self._fill(tidy, dof, p, beta)
+        if count < whole:
+            self._fill(*_with_unknown_rest(tidy, dof, p, trace, whole), beta=beta)
+        else:
+            self._fill(tidy, dof, p, beta=beta)
 
     @classmethod
     def from_covariance(cls, S: ArrayLike, dof: ArrayLike = None) -> "Spectrum":
@@ -97,28 +122,34 @@ class Spectrum:
         """The aspect ratio p / dof."""
         return self.p / self.dof
 
-    def tree_flatten(self) -> tuple[tuple[Array, Array, Array], int]:
-        return (self.eigenvalues, self.dof, self.p), self.beta
+    def tree_flatten(self) -> tuple[tuple[Array, ...], int]:
+        return (self.eigenvalues, self.dof, self.p, self.trace), self.beta
 
     @classmethod
     def tree_unflatten(cls, beta: int, leaves: Any) -> "Spectrum":
-        """Build one from `(eigenvalues, dof, p)` as they are, unchecked."""
+        """Build one from `(eigenvalues, dof, p)`, and maybe a trace, as they are, unchecked."""
         self = object.__new__(cls)
-        values, dof, p = leaves
-        self._fill(values, dof, p, beta)
+        self._fill(*leaves, beta=beta)
         return self
 
-    def _fill(self, eigenvalues: Array, dof: Array, p: Array, beta: int) -> None:
-        vars(self).update(eigenvalues=eigenvalues, dof=dof, p=p, beta=beta)
+    def _fill(self, values: Array, dof: Array, p: Array, trace: Array = None, *, beta: int) -> None:
+        vars(self).update(eigenvalues=values, dof=dof, p=p, beta=beta, trace=trace)
 
 
-def spectrum(X: ArrayLike, center: bool = True) -> Spectrum:
+def spectrum(X: ArrayLike | Moments, center: bool = True) -> Spectrum:
     """The spectrum of `covariance(X, center)`, through the smaller of the two Gram matrices.
+
+    `X` is rows of samples `(..., n, p)`, or their `Moments`.
 
     >>> spectrum([[0, 1], [2, 5], [4, 3]]).eigenvalues
     array([6., 2.])
     """
+    if isinstance(X, Moments):
+        matrices, dof = usable_moment(X, center)
+        values = eigvalsh(matrices)
+        return Spectrum(values, dof=namespace(dof).maximum(dof, 1e-6), beta=beta_of(matrices))
     table = as_table(X)
+    raise_if_covariance(table, "X", "For its eigenvalues, use Spectrum.from_covariance(X, dof).")
     dof, p = degrees_of_freedom(table, center), table.shape[-1]
     options = {"center": bool(center), "of_rows": table.shape[-2] < p}
     if is_jax(table):
@@ -166,18 +197,27 @@ def _per_member(values: Array, *numbers: ArrayLike) -> list[Array]:
     return [xp.full(values.shape[:-1], number, working_dtype(values))[()] for number in numbers]
 
 
-def _count(values: Array, dof: ArrayLike, p: ArrayLike) -> int:
-    """How many eigenvalues to keep, once `dof` and `p` are seen to make sense."""
+def _count(dof: ArrayLike, p: ArrayLike) -> int:
+    """How many eigenvalues can differ from zero, once `dof` and `p` are seen to make sense."""
     dof, p = (np.asarray(number) for number in as_floats(dof=dof, p=p))
     if not (np.all(np.isfinite(dof) & (dof > 0)) and np.all(np.isfinite(p) & (p >= 1))):
         raise ValueError(f"dof must be positive and p at least 1, but dof={dof} and p={p}.")
-    count, given = int(np.ceil(np.minimum(dof, p).max(initial=1))), values.shape[-1]
-    if given < count:
+    return int(np.ceil(np.minimum(dof, p).max(initial=1)))
+
+
+def _with_unknown_rest(top: Array, dof: Array, p: Array, trace: ArrayLike, whole: int) -> Any:
+    """The leaves of a spectrum of `whole` eigenvalues, NaN where they were not given."""
+    xp, (trace,) = namespace(top), _per_member(top, as_numbers(trace, "trace"))
+    most = (xp.minimum(dof, p) - top.shape[-1]) * top[..., -1]
+    rest = trace - top.sum(-1)
+    sound = (rest > 0) & (rest <= most + 1e-3 * trace)  # the trace may have been rounded
+    if not sound.ndim and not is_traced(sound) and not sound:
         raise ValueError(
-            f"dof={dof} and p={p} give {count} eigenvalues, and only {given} were passed. "
-            "The small ones are needed too: they measure the noise."
+            f"trace={float(trace):.6g} cannot be the sum of all {whole} eigenvalues: given these, "
+            f"that is between {float(top.sum()):.6g} and {float(top.sum() + most):.6g}."
         )
-    return count
+    unknown = xp.full((*top.shape[:-1], whole - top.shape[-1]), xp.nan, top.dtype)
+    return xp.concatenate([top, unknown], -1), dof, p, xp.where(sound, trace, xp.nan)[()]
 
 
 def _raise_for_eigenvalues(values: np.ndarray, count: int) -> None:
