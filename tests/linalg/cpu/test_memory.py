@@ -60,7 +60,7 @@ def test_a_mapped_file_is_not_held_in_memory(python, tmp_path):
         def peak():
             return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 2**10
 
-        rj.spectrum(np.eye(20)), rj.spectrum(np.ones((99, 20, 20)))
+        rj.spectrum(np.tri(20)), rj.spectrum(np.ones((99, 20, 20)))
         before = peak()
         data = np.memmap({str(tmp_path / "data")!r}, float, "w+", shape=80_000_000)
         data[0] = 1
