@@ -31,6 +31,7 @@ nav:
       - tests.md
       - planning.md
       - simulation.md
+      - laws-validation.md
   - Computing:
       - linear-algebra.md
       - performance.md

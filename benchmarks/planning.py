@@ -19,6 +19,13 @@ def spike_errors(dof, p, alpha):
     return rj.power(spikes, dof, p, alpha) - rates
 
 
+def limit_law_error(size):
+    """The largest along a power curve through the transition, for a square table."""
+    unit, theta = (2 * size**-0.5) ** (-2 / 3), np.exp(np.linspace(-4, 6, 41) * size ** (-1 / 3))
+    limit = rj.SpikedTracyWidom(unit * (1 - theta) / theta**0.5).sf(rj.TracyWidom().isf(0.05))
+    return abs(limit - rj.power(1 + theta, size, size)).max()
+
+
 def roy_rate(Y, basis, alpha):
     """Dense: the share of stacks `Y` whose part in the span of `basis` is significant."""
     (dof, p), dof1 = Y.shape[-2:], basis.shape[-1]
@@ -55,6 +62,9 @@ def main():
         print_row(f"MANOVA; noncentrality, p, dof1, dof2 = {design}", abs(manova_error(*design)))
     for design in [(0.6, 4, 6, 40), (0.9, 3, 2, 8), (0.99, 1, 1, 2)]:
         print_row(f"CCA; correlation, p, q, dof = {design}", abs(cca_error(*design)))
+    print_header("dof and p", "Largest error of the limit law")
+    for size in (100, 1000, 10**4, 10**6):
+        print_row(size, limit_law_error(size))
     print_header("p", "dof for a spike of 1.5", "CPU seconds")
     for p in (10, 1000, 10**6):
         start = time.process_time()
