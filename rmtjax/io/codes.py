@@ -24,7 +24,8 @@ COMPANIONS = re.compile(r"-?(9+[5-8]|7+|8+|66+|9)")
 APART, FAR, RECURRING = 3, 20, 3
 ALL_REAL, ABSENT = "none", "No cell holds the missing code"
 MOST_TOGETHER, MOST_TRIED = 5, 8
-LONGEST_SCALE = 5  # of ratings that can have 9 as a code
+DIGITS, COMMON = np.arange(-9, 10), 25
+LONGEST_SCALE = 5  # of ratings beside which even a few nines are a code
 
 
 def spellings(missing: Sequence[str]) -> list[str]:
@@ -99,8 +100,10 @@ def _outermost_codes(values: np.ndarray, known: list[float]) -> list[float]:
     low, high = np.full((2, values.shape[-1]), np.nan)
     for part in _parts(values, known):
         low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
-    if (np.fmin.reduce(low), np.fmax.reduce(high)) == (-1, 2) and _are_genotypes(values, known):
-        return [-1.0]
+    rated = np.isin(low, DIGITS) & np.isin(high, DIGITS)
+    has_room = rated.any() and high[rated].max() - low[rated].min() > 2
+    if has_room and (codes := _off_the_scale(values, rated, known)):
+        return codes
     for sign, ends in (-1, -low), (1, high):
         shared = Counter(ends[np.isfinite(ends) & (ends > 0)].tolist())
         outermost = max(shared, default=0)
@@ -142,9 +145,21 @@ def _is(pattern: re.Pattern[str], code: float) -> bool:
     return bool(pattern.fullmatch(f"{code:.0f}" if code % 1 == 0 else f"{code:.7g}"))
 
 
-def _are_genotypes(values: np.ndarray, known: list[float]) -> bool:
-    """Only 0, 1 and 2, beside a rarer -1."""
-    levels = -1, 0, 1, 2
-    counts = np.sum([[np.sum(b == level) for level in levels] for b in _parts(values, known)], 0)
-    blanks = sum(np.isnan(block).sum() for block in _parts(values, known))
-    return counts.sum() + blanks == values.size and counts[0] < counts[1:].max() / 4
+def _off_the_scale(values: np.ndarray, columns: np.ndarray, known: list[float]) -> list[float]:
+    """Of ratings and genotypes: rarer digits beyond a gap, or a rarer -1 beside 0, 1 and 2."""
+    counts = np.zeros(len(DIGITS), int)
+    for part in _parts(values, known):
+        digits = part[:, columns].astype(np.float32)
+        digits = digits[~np.isnan(digits)]
+        if (digits != np.rint(digits)).any():
+            return []
+        counts += np.bincount(digits.astype(np.int8) - DIGITS[0], minlength=len(DIGITS))
+    if DIGITS[counts > 0].tolist() in ([-1, 0, 1, 2], [-1, 0, 2]):
+        return [-1.0] * int(counts[DIGITS == -1].item() < counts.max() / 4)
+    runs = np.cumsum(counts == 0)
+    scale = (runs == runs[counts.argmax()]) & (counts > 0)
+    if scale.sum() < 2 or 4 * counts[~scale].sum() > counts.sum():
+        return []
+    # Counts thin out and may skip a value, while a scale's last level is in common use.
+    edge = np.where(DIGITS[scale][0] > DIGITS, counts[scale][0], counts[scale][-1])
+    return DIGITS[~scale & (counts >= RECURRING) & (edge >= COMMON)].astype(float).tolist()

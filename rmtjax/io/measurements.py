@@ -11,7 +11,7 @@ from rmtjax.io.codes import ask_about_codes, mark_missing, spellings
 from rmtjax.io.header import COUNTER, IDENTIFIER, Header, distinct
 from rmtjax.io.layout import find_table
 from rmtjax.io.question import Answer, Question
-from rmtjax.io.table import MOST_GROUPS, ReadOptions, Table, skipped
+from rmtjax.io.table import MOST_GROUPS, MOST_LISTED, ReadOptions, Table, skipped
 from rmtjax.io.triangle import completed, is_symmetric
 from rmtjax.io.unlike import UNLIKE, unlike_columns, unlike_rows
 
@@ -21,7 +21,9 @@ PERIOD = re.compile(r"(?i)(t|time|day|week|month|quarter|year|period)( ?[(\[].*)
 WRITTEN_DATE = r"^\d{1,4}[-./ ](\d\d?|[A-Za-z]{3})[-./ ]\d"
 TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max):?")
 # These may be a sample's name, so they count only below one of those.
-STATISTIC = re.compile(TOTAL.pattern + r"|n|count|sem?|var(iance)?|st.*dev.*|m(in|ax)imum|range")
+STATISTIC = re.compile(
+    TOTAL.pattern + r"|n|count|sem?|var(iance)?|st.*dev.*|m(in|ax)imum|range|(25|50|75)%"
+)
 MOST_LABELS, MOST_SEARCHED, LONGEST_CODE = 20, 200, 40
 LEADING_COLUMNS = 3  # there, or last, stand the codes that a table is sorted by
 RISING_ROWS = 10  # so many whole numbers do not rise by chance
@@ -41,6 +43,8 @@ def measurements(
     kept = [index for index in chosen if index in insisted or index not in reasons]
     # A blank column without a name is the gap beside a table, or a line's last separator.
     gaps = {index for index, why in reasons.items() if why == "empty" and not header.names[index]}
+    if not options.columns:
+        _ask_if_side_by_side(cells, sorted(gaps), kept, names)
     set_aside = {names[i]: reasons[i] for i in sorted(set(chosen) - set(kept) - gaps)}
     labels = [index for index, why in reasons.items() if why != "empty" and index not in kept]
     unchosen = sorted(set(range(len(names))) - set(chosen) - set(reasons))[:MOST_SEARCHED]
@@ -71,6 +75,24 @@ def measurements(
     return table.without_columns(unlike, UNLIKE)
 
 
+def _ask_if_side_by_side(cells: Cells, gaps: list[int], kept: list[int], names: list[str]) -> None:
+    """Blocks of one height, parted by blank columns, are taken for parts of one table."""
+    blocks = [block for block in np.split(kept, np.searchsorted(kept, gaps)) if len(block)]
+    if len(blocks) < 2:
+        return
+    numbers = cells.numbers
+    if len({int(numbers[::-1, block].any(1).argmax()) for block in blocks}) > 1:
+        spans = [(names[block[0]], names[block[-1]], block + 1) for block in blocks[:MOST_LISTED]]
+        raise Question(
+            "Blank columns part the file into tables of different lengths.",
+            *(
+                Answer(f"{first} to {last} is the table", {"columns": [f"{at[0]}:{at[-1]}"]})
+                for first, last, at in spans
+            ),
+            Answer("they are one table", {"columns": [":"]}),
+        )
+
+
 def _refuse_words(cells: Cells, kept: list[int], table: Table) -> None:
     if (strays := cells.words[:, kept]).any():
         row, column = divmod(int(strays.argmax()), len(kept))
@@ -88,7 +110,7 @@ def _without_totals(cells: Cells) -> tuple[Cells, list[int]]:
         raise ValueError("The table holds no numbers.")
     end = len(cells)
     for row in range(len(cells) - 1, 0, -1):
-        columns = np.flatnonzero(cells.words[row])
+        columns = np.union1d(0, np.flatnonzero(cells.words[row]))
         labels = zip(columns, cells.text(np.s_[row, columns]), strict=True)
         statistics = [
             label
@@ -97,7 +119,7 @@ def _without_totals(cells: Cells) -> tuple[Cells, list[int]]:
         ]  # a repeated "average" is a category
         if not statistics:
             break
-        end = row if any(map(TOTAL.fullmatch, statistics)) else end
+        end = row if any(map(TOTAL.fullmatch, statistics)) or "count" in statistics else end
     return cells[:end], cells.rows[end:].tolist()
 
 

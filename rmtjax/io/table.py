@@ -117,7 +117,7 @@ class Table:
         """The notes, and a sentence for each reason to set columns aside."""
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.set_aside.items():
-            by_reason.setdefault(reason, []).append(name)
+            by_reason.setdefault(reason, []).append(f"column {name}" if name.isdigit() else name)
         asides = [f"Set aside as {why}: {listed(names)}." for why, names in by_reason.items()]
         return [*self.notes, *asides]
 

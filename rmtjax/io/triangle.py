@@ -8,6 +8,7 @@ from rmtjax._core.arrays import Array
 from rmtjax.io.table import Table
 
 FEWEST_VARIABLES, MOST_BESIDE = 3, 4
+ASYMMETRY = 0.011  # as a correlation: two halves may have been rounded differently
 
 
 def is_staircase(numbers: np.ndarray) -> bool:
@@ -18,53 +19,65 @@ def is_staircase(numbers: np.ndarray) -> bool:
     return bool(abs(steps[0]) == 1 and (steps == steps[0]).all())
 
 
+@np.errstate(invalid="ignore")
 def is_symmetric(values: Array) -> bool:
     if not isinstance(values, np.ndarray) or values.ndim != 2:
         return False
     if not len(values) == values.shape[1] >= FEWEST_VARIABLES:
         return False
-    parts = (values[0], values[:, 0]), (values, values.T)  # a glance spares most tables the rest
-    return all(np.allclose(a, b.conj(), atol=0) for a, b in parts)
+    deviations = np.sqrt(abs(values.diagonal()), dtype=float)
+    return all(
+        np.allclose(values[rows], values.T[rows].conj(), atol=ASYMMETRY * deviations * scale)
+        for rows, scale in ((0, deviations[0]), (..., deviations[:, None]))  # a glance first
+    ) and (np.array_equal(values, values.T.conj()) or not _is_flat(values))
+
+
+def _is_flat(values: np.ndarray) -> bool:
+    """Samples that vary little about a large mean are nearly symmetric too."""
+    return bool(np.ptp(values.real) < 10 * abs(values - values.T.conj()).max())
 
 
 def completed(table: Table) -> Table:
-    """The symmetric matrix of which the table is a triangle; any other table as it is."""
+    """The symmetric matrix of which the table is a part; any other table as it is.
+
+    Papers put means and deviations first, and may leave out a correlation matrix's ones, and with
+    them its first or last column and row.
+    """
     n, p = table.values.shape
-    if not FEWEST_VARIABLES <= n <= p <= n + MOST_BESIDE:
+    if not FEWEST_VARIABLES <= n <= p + 1 <= n + MOST_BESIDE + 1:
         return table
-    # Papers put means and deviations first, and may leave out a correlation matrix's ones.
-    square, inner = table.values[:, -n:], table.values[1:, 1 - n :]
-    if (half := _lower_half(square)) is not None and _has_variances(half):
-        return _mirrored(table, half, p - n)
-    if (half := _lower_half(inner if p > n else square)) is None or (abs(half) > 1).any():
-        return table
-    if not np.isnan(half).any():  # zeros where no diagonal is may well be data
-        return table
-    whole = np.pad(half, ((1, 0), (0, 1)))
-    np.fill_diagonal(whole, 1)
-    table, labels = _mirrored(table, whole, p - len(half)), table.row_names()
-    is_upper = np.isnan(square[-1, 0])
-    names = [str(labels[0]), *table.columns] if is_upper else [*table.columns, str(labels[-1])]
-    return replace(table, columns=names, rows=names, labels={})
+    labels, is_upper = table.row_names(), bool(np.isnan(table.values[-1, -2:-1]).all())
+    # How many rows and columns are absent. Names that are one off show that some are.
+    layouts = [(0, 0), (0, 1), (1, 1)]
+    is_shifted = labels[0] == table.columns[1 - n] or labels[1] == table.columns[-min(n, p)]
+    for rows, columns in layouts[::-1] if is_shifted else layouts:
+        if (beside := p - (n + rows - columns)) < 0:
+            continue
+        pads = ((0, rows), (columns, 0)) if is_upper else ((rows, 0), (0, columns))
+        square = np.pad(table.values[:, beside:], pads, constant_values=np.nan)
+        if (matrix := _symmetric(square, zeros_are_blank=not columns)) is None:
+            continue
+        if np.array_equal(matrix, table.values):
+            break
+        table = table.without_columns(np.arange(p) < beside, "no part of the matrix")
+        if columns:
+            first, last = [str(labels[0])] * is_upper, [str(labels[-1])] * (not is_upper)
+            names = [*first, *table.columns, *last]
+            table = replace(table, columns=names, rows=names, labels={})
+        return table.noting("Completed the table to a symmetric matrix.", values=matrix)
+    return table
 
 
-def _lower_half(square: np.ndarray) -> np.ndarray | None:
-    """The square or its transpose, if that has only blanks, or only zeros, above the diagonal."""
-    lower = np.tri(len(square), dtype=bool)
+def _symmetric(square: np.ndarray, zeros_are_blank: bool) -> np.ndarray | None:
+    """The covariance matrix that is printed so, if there is one."""
+    diagonal, lower = square.diagonal(), np.tri(len(square), dtype=bool)
+    # Reliabilities stand there in parentheses, which read as a minus.
+    if np.isnan(diagonal).all() or (diagonal < 0).all():
+        square = np.where(lower & lower.T, 1, square)
     for half in square, square.T:
         above = half[~lower]
-        if (np.isnan(above).all() or not above.any()) and not np.isnan(half[lower]).any():
-            return half
-    return None
-
-
-def _has_variances(half: np.ndarray) -> bool:
-    """Could the diagonal be the variances that go with these covariances?"""
-    diagonal = half.diagonal()
-    return diagonal.min() > 0 and not (half**2 > np.outer(diagonal, diagonal)).any()
-
-
-def _mirrored(table: Table, half: np.ndarray, beside: int) -> Table:
-    table = table.without_columns(np.arange(len(table.columns)) < beside, "no part of the matrix")
-    values = np.where(np.tri(len(half), dtype=bool), half, half.T)
-    return table.noting("Completed the triangle to a symmetric matrix.", values=values)
+        if np.isnan(above).all() or (zeros_are_blank and not above.any()):
+            square = np.where(lower, half, half.T)
+    variances = square.diagonal()
+    is_bounded = variances.min() > 0 and (square**2 <= np.outer(variances, variances)).all()
+    return square if is_bounded and is_symmetric(square) else None

@@ -6,7 +6,7 @@ UNLIKE = "unlike the rest"
 SAMPLED_CELLS, FEWEST_SAMPLED_ROWS = 2**17, 100
 FEWEST_ROWS, FEWEST_COLUMNS, FEWEST_ALIKE = 10, 6, 4
 # Notes and totals stand among so many first and last rows. Others are the fit's to judge.
-OUTER_ROWS = 3
+OUTER_ROWS = 6
 # The least differences that count: in log size, and in correlation with a typical sample.
 SIZE_GAP, AGREEMENT_GAP = np.log(4), 0.4
 
@@ -34,9 +34,13 @@ def _is_far(row: np.ndarray, others: np.ndarray) -> bool:
 
 def unlike_rows(values: np.ndarray) -> np.ndarray:
     """The indices of those among the first and last rows."""
-    n, inner = len(values), values[OUTER_ROWS:-OUTER_ROWS]
-    outer = np.r_[:OUTER_ROWS, n - OUTER_ROWS : n] if len(inner) >= FEWEST_ROWS else []
-    return np.array([row for row in outer if is_unlike_row(values[row], inner)], int)
+    n = len(values)
+    count = min(OUTER_ROWS, (n - FEWEST_ROWS) // 2)
+    rows, rest = [*range(count), *range(n - count, n)], values[count : n - count]
+    # Rows that pass join the rest, so that a table sorted by size keeps its largest.
+    while (unlike := [row for row in rows if is_unlike_row(values[row], rest)]) not in ([], rows):
+        rows, rest = unlike, np.delete(values, unlike, 0)
+    return np.array(unlike, int)
 
 
 @np.errstate(all="ignore")

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from rmtjax.io import Question, read_table
+from rmtjax.io.codes import likely_codes
 
 
 def test_missing_codes_match_by_value_or_by_word(tmp_path):
@@ -96,3 +97,15 @@ def test_skewed_counts_have_no_codes(rng):
     counts = rng.negative_binomial(2, 1 / (1 + rng.lognormal(1, 2, 3000)), (40, 3000))
     np.save(file := io.BytesIO(), counts)
     np.testing.assert_array_equal(read_table(io.BytesIO(file.getvalue())).values, counts)
+
+
+@pytest.mark.parametrize(("top", "codes"), [(6, [8, 9]), (7, [9]), (5, [-2, -1])])
+def test_digits_beyond_a_gap_in_a_scale_are_suspect(rng, top, codes):
+    ratings = rng.integers(1, top + 1, (100, 10))
+    assert likely_codes(ratings) == []
+    ratings.flat[rng.choice(1000, 30, replace=False)] = rng.choice(codes, 30)
+    assert likely_codes(ratings) == codes
+
+
+def test_small_counts_that_skip_a_value_have_no_codes(rng):
+    assert not any(likely_codes(rng.poisson(rng.uniform(0.2, 3), (40, 8))) for _ in range(300))

@@ -9,6 +9,7 @@ import pytest
 from sklearn import datasets
 
 from rmtjax.io import Question, read_table
+from rmtjax.io.triangle import is_symmetric
 
 SAMPLES = [f"s{j}" for j in range(12)]
 
@@ -181,3 +182,51 @@ def test_means_and_deviations_before_a_triangle_are_set_aside(read, rng, diagona
     table = read(frame(rng.uniform(1, 4, (6, 2)), columns=["M", "SD"]).join(printed).to_csv())
     np.testing.assert_array_equal(table.values, matrix)
     assert table.set_aside["SD"] == "no part of the matrix"
+
+
+@pytest.mark.parametrize("diagonal", ["", "(.85)", "-"])
+@pytest.mark.parametrize("half", ["lower", "upper", "both"])
+def test_correlations_with_something_else_on_the_diagonal(read, diagonal, half):
+    R = 0.8 ** abs(np.subtract.outer(range(6), range(6)))
+    shown = {"lower": np.tri(6), "upper": np.tri(6).T, "both": np.ones((6, 6))}[half]
+    cells = np.where(np.eye(6), diagonal, np.where(shown, R.astype(str), ""))
+    table = read(pd.DataFrame(cells, SAMPLES[:6], SAMPLES[:6]).to_csv(), missing=["-"])
+    np.testing.assert_allclose(table.values, R)
+    assert table.columns == SAMPLES[:6]
+
+
+def test_names_that_are_one_off_show_that_the_diagonal_is_absent(read):
+    R = 0.8 ** abs(np.subtract.outer(range(6), range(6)))
+    printed = pd.DataFrame(R, SAMPLES[:6], SAMPLES[:6]).where(np.tri(6, k=-1, dtype=bool))
+    np.testing.assert_allclose(read(printed.iloc[1:, :-1].to_csv()).values, R)
+
+
+def test_halves_that_were_rounded_differently_are_symmetric_and_samples_are_not(rng):
+    R = np.corrcoef(rng.standard_normal((6, 20)))
+    assert is_symmetric(np.tril(R.round(2)) + np.triu(R.round(3), 1))
+    assert not is_symmetric(1000 + rng.standard_normal((6, 6)))
+
+
+def test_tables_side_by_side_get_a_question(read, rng):
+    left, right = (pd.DataFrame(rng.normal(size=(n, 3)), columns=list("abc")) for n in (20, 9))
+    text = pd.concat([left.assign(**{"": ""}), right.add_prefix("x")], axis=1).to_csv(index=False)
+    with pytest.raises(Question, match="different lengths") as asked:
+        read(text)
+    first, second, both = (read(text, **answer.options) for answer in asked.value.answers)
+    np.testing.assert_allclose(first.values, left)
+    assert (second.columns, len(both.columns)) == (["xa", "xb", "xc"], 6)
+
+
+def test_several_rows_of_tallies_are_skipped_but_not_the_top_of_a_sorted_table(rng):
+    means = 1e5 / np.arange(1, 101)[:, None] ** 1.5
+    counts = rng.poisson(means * rng.uniform(0.8, 1.2, (100, 12)))
+    tallies = rng.integers(10**6, 10**7, (5, 12))
+    for values in counts, np.vstack([counts, tallies]):
+        table = read_table(io.BytesIO(frame(values).to_csv().encode()))
+        np.testing.assert_array_equal(table.values, counts)
+
+
+def test_the_statistics_that_pandas_describes_a_table_by_are_no_samples(rng):
+    data = pd.DataFrame(rng.normal(size=(30, 4)).round(3), columns=list("abcd"))
+    table = read_table(io.BytesIO(pd.concat([data, data.describe()]).to_csv().encode()))
+    np.testing.assert_array_equal(table.values, data)
