@@ -10,6 +10,7 @@ import numpy as np
 
 from rmtjax._core.arrays import Array, matmul
 from rmtjax.linalg import dispatch
+from rmtjax.linalg.chunks import memberwise
 from rmtjax.linalg.hermitian import adjoint, hermitian_part, unit_scale
 from rmtjax.linalg.moments import staged_moments
 
@@ -28,15 +29,22 @@ def eigenpairs(matrices: Array) -> tuple[Array, Array]:
 @eigenvalues.defjvp
 def _eigenvalues_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     values, vectors = eigenpairs(*primals)
-    return values, (vectors.conj() * matmul(tangents[0], vectors)).real.sum(-2)
+    return values, memberwise(quadratic_forms, vectors, *tangents)[0]
 
 
 @eigenpairs.defjvp
 def _eigenpairs_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     values, vectors = eigenpairs(*primals)
-    change = in_basis(vectors, tangents[0])
-    tied = abs(gaps(values)) <= rounding_error(values)[..., None]
-    return (values, vectors), perturb(values, vectors, change, tied)
+    return (values, vectors), tuple(memberwise(_eigenpair_changes, vectors, values, *tangents))
+
+
+def quadratic_forms(vectors: Array, *changes: Array) -> list[Array]:
+    """The diagonal of V* dS V, for each dS."""
+    return [(vectors.conj() * matmul(change, vectors)).real.sum(-2) for change in changes]
+
+
+def _eigenpair_changes(vectors: Array, values: Array, change: Array) -> list[Array]:
+    return list(perturb(values, vectors, in_basis(vectors, change), ties(values)))
 
 
 def fused(kernel: Callable[..., Any], in_steps: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,6 +91,10 @@ def rounding_error(values: Array, stored: np.dtype | None = None) -> Array:
     """How far apart equal eigenvalues may come out, in their dtype or in the matrix's `stored`."""
     eps = float(jnp.finfo(values.dtype if stored is None else stored).eps)
     return 4 * values.shape[-1] ** 0.5 * eps * spectral_norm(values)
+
+
+def ties(values: Array) -> Array:
+    return abs(gaps(values)) <= rounding_error(values)[..., None]
 
 
 def reciprocal_unless(ignored: Array, divisors: Array) -> Array:

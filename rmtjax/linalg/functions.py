@@ -12,6 +12,7 @@ from jax import lax
 from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_jax, is_traced, matmul
 from rmtjax._core.devices import host_arithmetic
 from rmtjax._core.either import constant, namespace
+from rmtjax.linalg.chunks import memberwise
 from rmtjax.linalg.derivatives import (
     eigenpairs,
     gaps,
@@ -101,8 +102,12 @@ def _lift_to_zero(values: Array, stored: np.dtype | None = None) -> Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _apply(f: Function, matrices: Array, parameters: list[Array]) -> Array:
     values, vectors = eigenpairs(matrices)
-    heights = f(_lift_to_zero(values), *parameters)
-    return matmul(vectors * heights[..., None, :], adjoint(vectors))
+    heights = jnp.broadcast_to(f(_lift_to_zero(values), *parameters), values.shape)
+    return memberwise(_compose, vectors, heights)[0]
+
+
+def _compose(vectors: Array, heights: Array) -> list[Array]:
+    return [matmul(vectors * heights[..., None, :], adjoint(vectors))]
 
 
 @_apply.defjvp
@@ -119,25 +124,33 @@ def _apply_jvp(f: Function, primals: Array, tangents: Array) -> tuple[Array, Arr
     values = _lift_to_zero(values)
     close = _too_close_to_divide(values, height(values), slope(values))
     values, vectors, mixing = _follow(matrices, values, vectors, close)
-
-    spans = jnp.where(close, 1, gaps(values))
-    slopes = slope(values)
-    first = jnp.where(close, _pair_mean(slopes), gaps(height(values)) / spans)
-    curvature = _pair_mean(_derivative(slope, values)) / 2
-    second = jnp.where(close, curvature, (first - slopes[..., None]) / spans)  # f[wi, wi, wj]
-    second = jnp.where(jnp.isfinite(second), lax.stop_gradient(second), 0)
-
-    change = in_basis(vectors, change)
-    cross = second * matmul(mixing, change)
-    inner = first * change + cross + adjoint(cross)
+    spectra = [values, height(values), slope(values), _derivative(slope, values)]
     if parameters:
 
         def shift(w: Array) -> Array:
             return jax.jvp(lambda theta: f(w, *theta), (parameters,), (parameter_change,))[1]
 
-        inner += jnp.eye(values.shape[-1], dtype=values.dtype) * shift(values)[..., None]
-        inner += _pair_mean(_derivative(shift, values)) * mixing
-    return _apply(f, *primals), _rotate_back(vectors, inner)
+        spectra += [shift(values), _derivative(shift, values)]
+    spectra = [jnp.broadcast_to(spectrum, values.shape) for spectrum in spectra]
+    return _apply(f, *primals), memberwise(_change, vectors, mixing, change, *spectra)[0]
+
+
+def _change(vectors: Array, mixing: Array, change: Array, *spectra: Array) -> list[Array]:
+    """`spectra` are w, f and its two derivatives; then, if f itself moves, its shift and slope."""
+    values, heights, slopes, curvatures, *shifts = spectra
+    close = _too_close_to_divide(values, heights, slopes)
+    spans = jnp.where(close, 1, gaps(values))
+    first = jnp.where(close, _pair_mean(slopes), gaps(heights) / spans)
+    second = jnp.where(close, _pair_mean(curvatures) / 2, (first - slopes[..., None]) / spans)
+    second = jnp.where(jnp.isfinite(second), lax.stop_gradient(second), 0)  # f[wi, wi, wj]
+
+    change = in_basis(vectors, change)
+    cross = second * matmul(mixing, change)
+    inner = first * change + cross + adjoint(cross)
+    if shifts:
+        inner += jnp.eye(values.shape[-1], dtype=values.dtype) * shifts[0][..., None]
+        inner += _pair_mean(shifts[1]) * mixing
+    return [matmul(vectors, matmul(inner, adjoint(vectors)))]
 
 
 @jax.custom_jvp
@@ -173,7 +186,3 @@ def _derivative(f: Function, values: Array) -> Array:
 
 def _pair_mean(values: Array) -> Array:
     return (values[..., None, :] + values[..., :, None]) / 2
-
-
-def _rotate_back(vectors: Array, inner: Array) -> Array:
-    return matmul(vectors, matmul(inner, adjoint(vectors)))

@@ -1,7 +1,6 @@
 """Solvers in plain XLA, for the devices and sizes that have no kernel."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import jax
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from rmtjax._core.arrays import Array
+from rmtjax.linalg.chunks import loop
 from rmtjax.linalg.hermitian import hermitian_part, is_sound, largest_entry, unit_scale
 
 # Vendor solvers take workspace for the whole batch, a small matrix costing as much as 32 x 32.
@@ -48,25 +48,11 @@ def in_chunks(
     solve: Callable[[Array], Sequence[Array]], matrices: Array, entries: int | None = None
 ) -> Sequence[Array]:
     """`solve` of a stack, in a loop over parts of at most `entries` numbers."""
-    *batch, m, n = matrices.shape
-    if any(map(jax.export.is_symbolic_dim, matrices.shape)):
+    m, n = matrices.shape[-2:]
+    if any(map(jax.export.is_symbolic_dim, (m, n))):
         return solve(matrices)
-    chunk = max(1, (entries or MOST_ENTRIES_AT_ONCE) // (max(m, 32) * max(n, 32)))
-    if math.prod(batch) <= chunk:
-        return solve(matrices)
-    stack = matrices.reshape(-1, m, n)
-
-    def fill(number: Array, results: list[Array]) -> list[Array]:
-        start = number * chunk  # the last chunk slides back to fit
-        parts = solve(lax.dynamic_slice_in_dim(stack, start, chunk))
-        pairs = zip(results, parts, strict=True)
-        return [lax.dynamic_update_slice_in_dim(whole, part, start, 0) for whole, part in pairs]
-
-    shapes = jax.eval_shape(solve, jax.ShapeDtypeStruct((chunk, m, n), stack.dtype))
-    # Made like the stack, so that under `shard_map` they vary between devices as it does.
-    empty = [jnp.zeros_like(stack, part.dtype, (len(stack), *part.shape[1:])) for part in shapes]
-    results = lax.fori_loop(0, -(-len(stack) // chunk), fill, empty)
-    return [result.reshape(*batch, *result.shape[1:]) for result in results]
+    most = max(1, (entries or MOST_ENTRIES_AT_ONCE) // (max(m, 32) * max(n, 32)))
+    return loop(solve, [matrices], most)
 
 
 def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> Sequence[Array]:

@@ -11,6 +11,7 @@ from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_jax, is_traced
 from rmtjax._core.cache import compiled
 from rmtjax._core.either import matmul, namespace, squared
 from rmtjax._core.pieces import by_pieces
+from rmtjax.linalg.chunks import memberwise
 from rmtjax.linalg.derivatives import (
     eigenpairs,
     gaps,
@@ -79,7 +80,7 @@ def _on_host(matrices: Array, damping: Array, power: float, stored: np.dtype) ->
 
 @compiled
 def _staged(matrices: Array, damping: Array, *, power: float) -> Array:
-    return _root(power, matrices, damping)
+    return _root(power, matrices, jnp.broadcast_to(damping, matrices.shape[:-2]))
 
 
 def _damped(values: Array, damping: Array, rounding: Array) -> tuple[Array, Array]:
@@ -98,20 +99,36 @@ def _power(vectors: Array, damped: Array, null: Array, power: float) -> Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _root(power: float, matrices: Array, damping: Array) -> Array:
     values, vectors = eigenpairs(matrices)
-    return _power(vectors, *_damped(values, damping, rounding_error(values)), power)
+    return memberwise(functools.partial(_from_pairs, power), vectors, values, damping)[0]
 
 
 @_root.defjvp
 def _root_jvp(power: float, primals: Array, tangents: Array) -> tuple[Array, Array]:
+    values, vectors = eigenpairs(primals[0])
+    known = vectors, values, primals[1]
+    (root,) = memberwise(functools.partial(_from_pairs, power), *known)
+    return root, memberwise(functools.partial(_root_change, power), *known, *tangents)[0]
+
+
+def _from_pairs(power: float, vectors: Array, values: Array, damping: Array) -> list[Array]:
+    return [_power(vectors, *_damped(values, damping, rounding_error(values)), power)]
+
+
+def _root_change(
+    power: float,
+    vectors: Array,
+    values: Array,
+    damping: Array,
+    change: Array,
+    damping_change: Array,
+) -> list[Array]:
     """Daleckii and Krein's formula, for the change of the damped matrix."""
-    (matrices, damping), (change, damping_change) = primals, tangents
-    values, vectors = eigenpairs(matrices)
     damped, null = _damped(values, damping, rounding_error(values))
     change = in_basis(vectors, change)
     shift = damping * change[..., -1, -1].real + damping_change * values[..., -1]
     change += jnp.eye(values.shape[-1], dtype=values.dtype) * shift[..., None, None]
     inner = _divided_differences(damped, null, power) * change
-    return _power(vectors, damped, null, power), matmul(vectors, matmul(inner, adjoint(vectors)))
+    return [matmul(vectors, matmul(inner, adjoint(vectors)))]
 
 
 def _divided_differences(values: Array, null: Array, power: float) -> Array:

@@ -14,6 +14,7 @@ from jax.interpreters import batching, mlir
 
 from rmtjax._core.arrays import Array
 from rmtjax._core.cache import compiled
+from rmtjax.linalg.chunks import batches_in_front
 from rmtjax.linalg.hermitian import real_dtype
 
 # The shape and dtype of one member of a stack.
@@ -48,9 +49,7 @@ def routine(
         return _stacked(stacks[0], batch_ndim, results(*members, **options))
 
     def map_over(stacks: Any, axes: Any, *, batch_ndim: int, **options: Any) -> tuple[Any, Any]:
-        pairs = list(zip(stacks, axes, strict=True))
-        size = next(stack.shape[axis] for stack, axis in pairs if axis is not None)
-        stacks = [batching.bdim_at_front(stack, axis, size) for stack, axis in pairs]
+        stacks = batches_in_front(stacks, axes)
         outputs = primitive.bind(*stacks, batch_ndim=batch_ndim + 1, **options)
         return outputs, [0] * len(outputs)
 

@@ -12,6 +12,7 @@ from rmtjax._core.cache import compiled
 from rmtjax._core.checks import raise_if_not_finite
 from rmtjax._core.pieces import map_pieces
 from rmtjax.linalg import dispatch
+from rmtjax.linalg.chunks import memberwise
 from rmtjax.linalg.derivatives import (
     gaps,
     real_diagonal,
@@ -91,19 +92,27 @@ def _triplets(matrices: Array) -> tuple[Array, ...]:
 @_values.defjvp
 def _values_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     values, u, vh = _triplets(*primals)
-    return values, (u.conj() * matmul(tangents[0], adjoint(vh))).real.sum(-2)
+    return values, memberwise(_value_changes, u, vh, *tangents)[0]
 
 
 @_triplets.defjvp
 def _triplets_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    values, u, vh = _triplets(*primals)
+    return (values, u, vh), tuple(memberwise(_triplet_changes, u, vh, values, *tangents))
+
+
+def _value_changes(u: Array, vh: Array, change: Array) -> list[Array]:
+    return [(u.conj() * matmul(change, adjoint(vh))).real.sum(-2)]
+
+
+def _triplet_changes(u: Array, vh: Array, values: Array, change: Array) -> list[Array]:
     """The Hermitian part of U* dA V turns U and V alike, and the rest turns them apart.
 
     Tied vectors do not turn alike, and null ones not at all. U V* needs only the second part, so
     its derivative is exact at ties.
     """
-    values, u, vh = _triplets(*primals)
     scale = unit_scale(spectral_norm(values))  # second derivatives square the divisors
-    s, change = values * scale, tangents[0] * scale[..., None]
+    s, change = values * scale, change * scale[..., None]
 
     def reciprocal(divisors: Array) -> Array:
         return reciprocal_unless(abs(divisors) <= rounding_error(s)[..., None], divisors)
@@ -118,4 +127,4 @@ def _triplets_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
         du += (right - matmul(u, inner)) * reciprocal(s[..., None, :])
     elif u.shape[-2] < vh.shape[-1]:
         dvh += (matmul(adjoint(u), change) - matmul(inner, vh)) * reciprocal(s[..., :, None])
-    return (values, u, vh), (real_diagonal(inner) / scale, du, dvh)
+    return [real_diagonal(inner) / scale, du, dvh]

@@ -36,8 +36,16 @@ def test_two_orders_in_both_modes_match_finite_differences(rng, dtype):
 
 
 def test_the_generalised_problem_is_differentiable_in_both(rng):
-    pair = with_spectrum(rng, [-1, 2, 4]), with_spectrum(rng, [1, 2, 3])
-    check_grads(jax.jit(lambda a, b: (rj.eigvalsh(a, b), rj.eigh(a, b)[1] ** 2)), pair, 1, eps=1e-5)
+    pair = with_spectrum(rng, [-1, 2, 4], complex), with_spectrum(rng, [1, 2, 3], complex)
+    outputs = jax.jit(lambda a, b: (rj.eigvalsh(a, b), abs(rj.eigh(a, b)[1]) ** 2))
+    check_grads(outputs, pair, 1, eps=1e-5)
+
+
+def test_tied_generalised_vectors_stay_orthonormal_as_b_moves(rng):
+    b, change = with_spectrum(rng, [1, 2, 3]), direction(rng, 3)
+    vectors, moved = jax.jvp(lambda metric: rj.eigh(2 * b, metric)[1], (b,), (change,))
+    inverse = np.linalg.inv(b)  # which is V V*
+    assert_allclose(moved @ vectors.T + vectors @ moved.T, -inverse @ change @ inverse, atol=1e-13)
 
 
 def test_a_symmetric_function_of_tied_eigenvalues_has_the_right_gradient(rng):
