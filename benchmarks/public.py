@@ -4,6 +4,7 @@
     python -m benchmarks.public cca 'TracyWidom.*'   # names or patterns
 
 Each row runs in two new processes that share an empty cache folder: the first fills it.
+`--quick` keeps the usual cache and leaves out `jit`.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import rmtjax as rj
+from benchmarks.public_interfaces import interfaces
 from benchmarks.timing import print_header, print_row
 
 # Rows and columns of a table; values given to a law; draws.
@@ -49,9 +51,18 @@ def tables(n, p, values, draws):
         "log_hciz": (roots[:few], roots[-few:]),
         "eigvalsh": (S,),
         "eigh": (S,),
+        "inverse_root": (S,),
+        "general_log_likelihood": (spectrum, np.linspace(1, 2, p)),
     }
     of_one_table = "fit_spikes estimate_rank denoise factor_analysis shrink_covariance sparse_pca"
-    for name in [*of_one_table.split(), "sphericity_test", "covariance", "spectrum"]:
+    for name in [
+        *of_one_table.split(),
+        "sphericity_test",
+        "covariance",
+        "spectrum",
+        "svd",
+        "svdvals",
+    ]:
         arguments[name] = (X,)
     return {name: (getattr(rj, name), *arrays) for name, arrays in arguments.items()} | {
         "discriminant_analysis": (lambda X: rj.discriminant_analysis(X, groups), X),
@@ -61,6 +72,7 @@ def tables(n, p, values, draws):
         "top_eigh": (lambda S: rj.top_eigh(S, 3), S),
         "matrix_function": (lambda S: rj.matrix_function(S, lambda x: x**0.5), S),
         "Spectrum.from_covariance": (lambda S: rj.Spectrum.from_covariance(S, dof=n), S),
+        "Moments.update": (lambda X: rj.Moments.empty(p).update(X), X),
         "Wishart.logpdf": (lambda S: rj.Wishart(n, S).logpdf(n * S), S),
     }
 
@@ -69,7 +81,6 @@ def plans(n, p, values, draws):
     effects = np.linspace(0.3, 0.6, min(values, 10))
     return {
         "power": (lambda x: rj.power(1 + x, n, p), effects),
-        "sample_size": (lambda: rj.sample_size(1.5, p),),
         "cca_power": (lambda x: rj.cca_power(x, p, 3, n), effects),
         "manova_power": (lambda x: rj.manova_power(100 * x, p, 3, n), effects),
     }
@@ -83,6 +94,7 @@ def laws(n, p, values, draws):
         (rj.Semicircle,): 1.0,
         (rj.Wachter, p / n, p / n): 0.5,
         (rj.TracyWidom,): 1.0,
+        (rj.SpikedTracyWidom, 0.5): 1.0,
         (rj.LargestWishartRoot, n, p): (n**0.5 + p**0.5) ** 2,
         (rj.LargestJacobiRoot, p, n, n): 0.5 + (p / 2 / n * (1 - p / 2 / n)) ** 0.5,
         (rj.RootOverTrace, n, p): (1 + (p / n) ** 0.5) ** 2 / p,
@@ -131,7 +143,7 @@ def samplers(n, p, values, draws):
 
 
 def cases(size):
-    return tables(**size) | plans(**size) | laws(**size) | samplers(**size)
+    return tables(**size) | plans(**size) | laws(**size) | samplers(**size) | interfaces(**size)
 
 
 def seconds(clock, call, *arrays):
@@ -151,13 +163,13 @@ def first_call(name, clock):
     return seconds(clock, *cases(SMALL)[name])
 
 
-def whole_row(name, clock):
+def whole_row(name, clock, quick):
     """The first call and a warm one, at each size: from NumPy, then under `jit`."""
     row = []
     sized = [cases(size)[name] for size in (SMALL, LARGE)]
     for call, *arrays in sized:
         row += [seconds(clock, call, *arrays), warm_ms(clock, call, *arrays)]
-    if name == "sample_size":  # which cannot be traced
+    if quick or name in interfaces(**SMALL):
         return [*row, *[""] * 4]
     for call, *arrays in sized:
         with jax.enable_x64(True):
@@ -180,6 +192,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("patterns", nargs="*", default=["*"])
     parser.add_argument("--cpu", action="store_true", help="Processor time, for a busy machine.")
+    parser.add_argument("--quick", action="store_true", help="With the usual cache, and no jit.")
     options = parser.parse_args()
     clock = time.process_time if options.cpu else time.perf_counter
     known = in_a_new_process(names)
@@ -188,11 +201,14 @@ def main():
             parser.error(f"No function matches {pattern!r}.")
     kinds = ["small", "large", "`jit`, small", "`jit`, large"]
     titles = [title for kind in kinds for title in (f"{kind}: first, s", "warm, ms")]
+    scratch = tempfile.gettempdir()
     print_header("Function", "new process, s", *titles)
     for name in dict.fromkeys(n for p in options.patterns for n in fnmatch.filter(known, p)):
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["RMTJAX_CACHE_DIR"] = folder
-            row = in_a_new_process(whole_row, name, clock)
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            tempfile.tempdir = folder
+            if not options.quick:
+                os.environ["RMTJAX_CACHE_DIR"] = folder
+            row = in_a_new_process(whole_row, name, clock, options.quick)
             print_row(f"`{name}`", in_a_new_process(first_call, name, clock), *row)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from rmtjax._core.arrays import Array
 from rmtjax.io.table import Table
+from rmtjax.linalg.recognition import is_covariance
 
 FEWEST_VARIABLES, MOST_BESIDE = 3, 4
-ASYMMETRY = 0.011  # as a correlation: two halves may have been rounded differently
 
 
 def is_staircase(numbers: np.ndarray) -> bool:
@@ -19,22 +19,14 @@ def is_staircase(numbers: np.ndarray) -> bool:
     return bool(abs(steps[0]) == 1 and (steps == steps[0]).all())
 
 
-@np.errstate(invalid="ignore")
 def is_symmetric(values: Array) -> bool:
+    """Is it a covariance matrix to within rounding, or else exactly symmetric, as distances are?"""
     if not isinstance(values, np.ndarray) or values.ndim != 2:
         return False
     if not len(values) == values.shape[1] >= FEWEST_VARIABLES:
         return False
-    deviations = np.sqrt(abs(values.diagonal()), dtype=float)
-    return all(
-        np.allclose(values[rows], values.T[rows].conj(), atol=ASYMMETRY * deviations * scale)
-        for rows, scale in ((0, deviations[0]), (..., deviations[:, None]))  # a glance first
-    ) and (np.array_equal(values, values.T.conj()) or not _is_flat(values))
-
-
-def _is_flat(values: np.ndarray) -> bool:
-    """Samples that vary little about a large mean are nearly symmetric too."""
-    return bool(np.ptp(values.real) < 10 * abs(values - values.T.conj()).max())
+    parts = (values[0], values[:, 0]), (values, values.T)  # a glance spares most tables the rest
+    return bool(is_covariance(values)) or all(np.allclose(a, b.conj(), atol=0) for a, b in parts)
 
 
 def completed(table: Table) -> Table:
@@ -78,6 +70,4 @@ def _symmetric(square: np.ndarray, zeros_are_blank: bool) -> np.ndarray | None:
         above = half[~lower]
         if np.isnan(above).all() or (zeros_are_blank and not above.any()):
             square = np.where(lower, half, half.T)
-    variances = square.diagonal()
-    is_bounded = variances.min() > 0 and (square**2 <= np.outer(variances, variances)).all()
-    return square if is_bounded and is_symmetric(square) else None
+    return square if is_covariance(square) and not np.isnan(square).any() else None

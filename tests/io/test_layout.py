@@ -204,7 +204,7 @@ def test_names_that_are_one_off_show_that_the_diagonal_is_absent(read):
 def test_halves_that_were_rounded_differently_are_symmetric_and_samples_are_not(rng):
     R = np.corrcoef(rng.standard_normal((6, 20)))
     assert is_symmetric(np.tril(R.round(2)) + np.triu(R.round(3), 1))
-    assert not is_symmetric(1000 + rng.standard_normal((6, 6)))
+    assert not is_symmetric(10 + rng.standard_normal((6, 6)))
 
 
 def test_tables_side_by_side_get_a_question(read, rng):
