@@ -39,7 +39,8 @@ def cards(count=1):
 
 def compile_for_h100(function, *arguments, kernels=True, sharding=None):
     """Arguments need only shapes and dtypes."""
-    there = sharding or jax.sharding.SingleDeviceSharding(*cards())
+    single = getattr(jax.sharding, "make_single_device_sharding", None)  # from jax 0.12
+    there = sharding or (single or jax.sharding.SingleDeviceSharding)(*cards())
     shapes = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=there), arguments
     )

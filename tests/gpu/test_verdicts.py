@@ -24,7 +24,7 @@ def card(monkeypatch, tmp_path):
         verdicts._known.clear()
 
     card = SimpleNamespace(device_kind="A", client=SimpleNamespace(platform_version="13"))
-    card.trials = trials
+    card.trials, card.local_hardware_id = trials, 0
     monkeypatch.setenv("RMTJAX_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(verdicts, "_known", {})
     monkeypatch.setattr(verdicts, "card", lambda: card)
@@ -69,6 +69,13 @@ def test_a_verdict_is_kept_for_its_kind_of_card_and_its_compiler(card, monkeypat
     card.device_kind = "B"
     card.trials(answering("wrong"))
     assert not serves(CASE, 1)
+
+
+def test_a_busy_card_is_tried_again_by_the_next_process(card):
+    card.trials("raise RuntimeError('RESOURCE_EXHAUSTED: Out of memory')")
+    assert not serves(CASE, 1)
+    card.trials(answering("", 2, 2))
+    assert serves(CASE, 1)
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_a_trial(card, monkeypatch, tmp_path):

@@ -1,6 +1,7 @@
 """One process's trials: each kernel is checked on the hard matrices and timed against XLA.
 
-`verdicts` runs this module with a list of cases in JSON, and reads a verdict from each line.
+`verdicts` runs this module with a list of cases in JSON and a card's number, and reads a verdict
+from each line.
 """
 
 import functools
@@ -129,8 +130,11 @@ def _seconds(solve: Callable[..., Array], stacks: Sequence[Array]) -> float:
     return min(times)
 
 
-def main(cases: str) -> None:
+def main(cases: str, card: str | None = None) -> None:
     """A failure ends the process, since the card may be of no more use to it."""
+    if card:
+        jax.config.update("jax_platforms", "cuda")
+        jax.config.update("jax_cuda_visible_devices", card)
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_traceback_filtering", "off")  # so that the error is the last line
     for case in json.loads(cases):
@@ -138,4 +142,4 @@ def main(cases: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

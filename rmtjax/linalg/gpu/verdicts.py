@@ -26,6 +26,7 @@ DTYPES = "float32", "float64"
 DENSE_SIZES = 8, 16, 32, 64, 128  # each stands for the sizes above the one before
 MANY = 2048  # a trial solves one matrix, and so many
 SECONDS_FOR_A_TRIAL = 120
+CARD_WAS_BUSY = "RESOURCE_EXHAUSTED", "Unable to initialize backend"  # so a later process retries
 TRIAL = "-m", "rmtjax.linalg.gpu.trial"
 
 
@@ -104,9 +105,9 @@ def try_out(cases: Sequence[Case], seconds: float) -> dict[Case, Verdict]:
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        "JAX_CUDA_VISIBLE_DEVICES": str(getattr(card(), "local_hardware_id", 0)),
     }
-    command = [sys.executable, *TRIAL, json.dumps(cases)]
+    number = [str(device.local_hardware_id)] if (device := card()) else []
+    command = [sys.executable, *TRIAL, json.dumps(cases), *number]
     try:
         run = subprocess.run(command, env=environment, capture_output=True, timeout=seconds)
         printed, fault = run.stdout, _last_line(run.stderr) or f"exit status {run.returncode}"
@@ -119,10 +120,15 @@ def try_out(cases: Sequence[Case], seconds: float) -> dict[Case, Verdict]:
     reached = [Verdict(**json.loads(line)) for line in lines] + [Verdict(fault)] * bool(fault)
     verdicts = dict(zip(cases, reached, strict=False))
     for case, verdict in verdicts.items():
-        with contextlib.suppress(OSError):
-            _path(case).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _path(case).write_text(json.dumps(verdict))
+        if not any(words in verdict.fault for words in CARD_WAS_BUSY):
+            _store(case, verdict)
     return verdicts
+
+
+def _store(case: Case, verdict: Verdict) -> None:
+    with contextlib.suppress(OSError):
+        _path(case).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _path(case).write_text(json.dumps(verdict))
 
 
 def _last_line(text: bytes) -> str:
