@@ -74,7 +74,7 @@ class BandSampler(Sampler):
     def gpus_for(self, draws: int) -> list[jax.Device]:
         count, one = draws * self.members, OPERATIONS_FOR_ONE * self.width**2
         solving = count * self.rows * min(self.top * one, self.rows * OPERATIONS_FOR_ALL)
-        chunk = min(draws, _chunk_size(self, "gpu")) * self.members
+        chunk = min(draws, _chunk_size(self, "accelerator")) * self.members
         shape, dtype = (chunk, self.rows, self.width + 1), np.dtype("D" if self.is_complex else "d")
         return gpus_for(
             draws * self.entries * OPERATIONS_AN_ENTRY + solving,
@@ -174,15 +174,22 @@ _spread_over_mesh = jax.jit(_draw_chunks, static_argnames=("sampler", "layout", 
 def _for_the_host(sampler: Sampler, seed: Any, parameters: Any, draws: int, start: int) -> Array:
     """Chunks have few sizes, so that a program serves many numbers of draws."""
     job = functools.partial(_gather, sampler, seed, parameters, draws, start)
-    if gpus := sampler.gpus_for(draws):
-        room = min(map(chunk_bytes, gpus)) // (8 * sampler.entries)
-        chunk = _power_above(min(draws / len(gpus), _chunk_size(sampler, "gpu"), room / 2), 2)
-        if room and (found := unless_it_fails(lambda: job(gpus, chunk))) is not None:
+    gpus = sampler.gpus_for(draws)
+    if gpus and (chunk := _accelerator_chunk(sampler, draws, gpus)):
+        found = unless_it_fails(lambda: job(gpus, chunk))
+        if found is not None:
             return found
     device = host_device()
-    return job(
-        [device] * cores(), min(_chunk_size(sampler, device.platform), _power_above(draws, 16))
-    )
+    if device.platform != "cpu":  # JAX_PLATFORMS left it out
+        return job([device], _accelerator_chunk(sampler, draws, [device]) or 1)
+    return job([device] * cores(), min(_chunk_size(sampler, "cpu"), _power_above(draws, 16)))
+
+
+def _accelerator_chunk(sampler: Sampler, draws: int, devices: list[jax.Device]) -> int:
+    """A power of two, or 0 if one draw does not fit the free memory."""
+    room = min(map(chunk_bytes, devices)) // (8 * sampler.entries)
+    most = min(draws / len(devices), _chunk_size(sampler, "accelerator"), room / 2)
+    return _power_above(most, 2) if room else 0
 
 
 def _power_above(number: float, base: int) -> int:

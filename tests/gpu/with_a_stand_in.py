@@ -1,5 +1,10 @@
 """The routing rule, with the second CPU device standing in for a GPU. `test_routing` runs this."""
 
+import asyncio
+import io
+from types import SimpleNamespace
+
+import httpx
 import jax
 import numpy as np
 import pytest
@@ -9,6 +14,8 @@ import rmtjax as rj
 from rmtjax._core import devices, routing
 from rmtjax._core.placement import on_host_or_staged
 from rmtjax.linalg.gpu.verdicts import assuming
+from rmtjax.service.app import create_app
+from rmtjax.service.settings import Settings
 from rmtjax.simulate import _draws
 
 HOST, GPU = jax.devices()
@@ -116,3 +123,34 @@ def test_a_small_table_on_a_gpu_is_worked_on_by_the_host(monkeypatch):
         assert where(table) is None
     monkeypatch.setattr(routing, "MOST_ENTRIES_TO_FETCH", 99)
     assert where(table) is None
+
+
+def test_draws_from_a_key_follow_the_default_device():
+    for device in HOST, GPU:
+        with jax.default_device(device):
+            assert rj.simulate.factor_returns(jax.random.key(0), 5, 4, 2).devices() == {device}
+
+
+def ask_the_service(method, path, **request):
+    async def ask():
+        transport = httpx.ASGITransport(create_app(Settings()))
+        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+            return await client.request(method, path, **request)
+
+    return asyncio.run(ask()).raise_for_status().json()
+
+
+def test_the_service_sends_a_large_stack_to_the_gpu(visits):
+    np.save(body := io.BytesIO(), stack := stack_of(100))
+    request = {"content": body.getvalue(), "headers": {"Content-Type": "application/x-npy"}}
+    request["headers"]["Accept"] = "application/json"
+    found = ask_the_service("POST", "/v1/eigh", **request)
+    assert visits
+    assert_allclose(found["eigenvalues"], np.linalg.eigvalsh(stack), atol=1e-12)
+
+
+@pytest.mark.parametrize(("setting", "named"), [("auto", "H100"), ("cpu", "cpu")])
+def test_the_health_check_names_the_device_in_use(monkeypatch, setting, named):
+    monkeypatch.setenv("RMTJAX_DEVICE", setting)
+    monkeypatch.setattr(routing, "_gpus", lambda: [SimpleNamespace(device_kind="H100")])
+    assert ask_the_service("GET", "/healthz")["device"] == named
