@@ -15,7 +15,7 @@ from rmtjax.linalg.gpu.verdicts import assuming
 from rmtjax.simulate import _draws
 from tests.gpu.h100 import cards, census, compile_for_h100
 
-for package in "jax_cuda13_plugin", "triton":
+for package in "jax_cuda13_plugin", "jax_triton":
     pytest.importorskip(package, reason=f"needs {package}: see tests/gpu/run")
 if os.environ.get("TRITON_INTERPRET") == "1":
     pytest.skip("needs Triton's compiler: see tests/gpu/run", allow_module_level=True)
