@@ -55,6 +55,34 @@ def levels():
             print_row(name, f"{n}, {p}, {q}", 100 * np.mean(result.pvalue < 0.05), theirs)
 
 
+def tails(draws=2000):
+    """The tests of covariances: percent rejected by default, and by the Gaussian law."""
+    rng = np.random.default_rng(0)
+    kinds = {
+        "Gaussian": rng.standard_normal,
+        "Student, 5": lambda shape: rng.standard_t(5, shape),
+        "Student rows, 5": lambda s: rng.standard_normal(s) / rng.chisquare(5, (*s[:2], 1)) ** 0.5,
+        "exponential": lambda shape: rng.exponential(size=shape),
+        "lognormal": lambda shape: rng.lognormal(size=shape),
+    }
+    print_header("Test", "n x p", *kinds)
+    for name, shapes in {
+        "equal_covariance_test": [(100, 10), (30, 5), (30, 1)],
+        "sphericity_test": [(100, 10), (30, 100), (30, 5), (10, 4)],
+    }.items():
+        test, samples = getattr(rj, name), 1 + (name == "equal_covariance_test")
+        options = {"permutations": 100} if samples == 2 else {}
+        for shape in shapes:
+            cells = []
+            for draw in kinds.values():
+                data = [draw((draws, *shape)) for _ in range(samples)]
+                results = (test(*data, method=method, **options) for method in ("auto", "exact"))
+                cells.append(
+                    "{:.1f} ({:.0f})".format(*(100 * np.mean(r.pvalue < 0.05) for r in results))
+                )
+            print_row(f"`{name}`", "{} x {}".format(*shape), *cells)
+
+
 def speed(members=1000, looped=50):
     Y, groups = np.random.default_rng(0).standard_normal((members, 60, 5)), np.arange(60) % 6
     jitted, single = jax.jit(lambda Y: rj.manova(Y, groups).pvalue), jnp.asarray(Y)
@@ -74,7 +102,5 @@ def speed(members=1000, looped=50):
 
 
 if __name__ == "__main__":
-    if "levels" not in sys.argv:
-        speed()
-    if "speed" not in sys.argv:
-        levels()
+    for part in sys.argv[1:] or ["speed", "levels", "tails"]:
+        {"speed": speed, "levels": levels, "tails": tails}[part]()

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import linalg, sparse
 
-from rmtjax._core.arrays import Array, is_jax, is_traced
+from rmtjax._core.arrays import Array, is_jax, is_traced, untensored
 from rmtjax._core.labels import column_names
 
 
@@ -23,6 +23,7 @@ class Design(NamedTuple):
 
 def as_codes(labels: Any, name: str) -> tuple[Array, int]:
     """Labels of any kind as numbers from 0, and a bound on them. Missing labels get -1."""
+    labels = untensored(labels, name)
     if is_traced(labels):
         labels = jnp.asarray(labels)
         n = labels.shape[-1]

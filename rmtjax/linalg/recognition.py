@@ -36,12 +36,15 @@ def is_covariance(tables: Array) -> Array:
         )
         if xp is np and not likely.any():  # a glance spares most tables the rest
             return likely
-        bound = outer(deviations)
-        return (
-            likely
-            & fits(tables * 1.0, tables.mT, bound)
-            & (abs(tables) < 0.999 * bound).any((-2, -1))
+        tables, bound = tables * 1.0, outer(deviations)
+        # Samples that vary little about a large mean are nearly symmetric too, but no more than
+        # they are nearly constant.
+        skew, spread = (
+            xp.nan_to_num(difference).max((-2, -1))
+            for difference in (abs(tables - tables.conj().mT), bound - abs(tables))
         )
+        likely &= fits(tables, tables.mT, bound) & (spread > 10 * skew)
+        return likely & (abs(tables) < 0.999 * bound).any((-2, -1))
 
 
 def raise_if_covariance(tables: Array, name: str, remedy: str = AS_MOMENTS) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg, stats
+from scipy import linalg, sparse, stats
 from sklearn.datasets import load_linnerud
 
 import rmtjax as rj
@@ -82,8 +82,10 @@ def test_equal_covariances_are_rejected_at_the_level(rng, rows, p):
 )
 def test_sphericity_has_its_level_and_its_moments(rng, n, p, dtype):
     data = rng.standard_normal((6000, n, p * (2 if dtype is complex else 1))).view(dtype)
-    result = rj.sphericity_test(5 + 3 * data)
+    result, chosen = (rj.sphericity_test(5 + 3 * data, method=m) for m in ("exact", "auto"))
     assert_rejects_five_percent(result.pvalue)
+    assert_rejects_five_percent(chosen.pvalue)
+    assert np.mean(chosen.pvalue == result.pvalue) == np.mean(~chosen.robust) > 0.93
     assert_allclose([result.z.mean(), result.z.std()], [0, 1], atol=4 / 6000**0.5)
 
 
@@ -96,6 +98,59 @@ def test_sphericity_of_two_columns_is_mauchlys_exact_test(rng):
     assert_allclose(result.log_pvalue, 14 * np.log1p(-u), rtol=0.01, atol=0.005)
     assert_allclose(rj.sphericity_test(rj.Spectrum.from_covariance(S, 29)).pvalue, result.pvalue)
     assert "John" in result[0].summary()
+
+
+TAILS = {
+    "Student": lambda rng, shape: rng.standard_t(5, shape),
+    "Student rows": lambda rng, shape: (
+        rng.standard_normal(shape) / rng.chisquare(5, (*shape[:-1], 1)) ** 0.5
+    ),
+    "exponential": lambda rng, shape: rng.exponential(size=shape),
+    "complex": lambda rng, shape: rng.standard_t(5, shape) * np.exp(2j * np.pi * rng.random(shape)),
+}
+
+
+def assert_holds_its_size(result):
+    rejected = np.sum(result.pvalue < 0.05)
+    assert stats.binomtest(rejected, result.pvalue.size, 0.05, "greater").pvalue > 0.002
+    assert rejected > 0.01 * result.pvalue.size
+
+
+@pytest.mark.parametrize("tails", TAILS)
+def test_both_tests_hold_their_size_under_heavy_and_skewed_tails(rng, tails):
+    X, Y = TAILS[tails](rng, (2, 300, 100, 10))
+    assert_holds_its_size(rj.sphericity_test(X))
+    assert_holds_its_size(rj.sphericity_test(TAILS[tails](rng, (500, 30, 60))))
+    assert_holds_its_size(rj.equal_covariance_test(X, 3 + Y[:, :60], permutations=40))
+
+
+def test_heavy_tails_leave_power_and_the_result_says_what_was_used(rng):
+    X, Y = rng.standard_t(5, (2, 700, 4))
+    for result in (
+        rj.sphericity_test(X + X[:, :1]),
+        rj.sphericity_test(sparse.csr_array(X + X[:, :1])),
+    ):
+        assert result.robust
+        assert result.pvalue < 1e-6
+        assert "sign flips" in result.summary()
+    result = rj.equal_covariance_test(X, Y[:200] * [1, 1, 1, 3], permutations=200)
+    assert result.pvalues[1] == pytest.approx(1 / 201)
+    assert result.pvalues[0] > 0.05
+    assert "permutations" in result.summary()
+    assert "exact law" in rj.equal_covariance_test(X, Y, method="exact").summary()
+
+
+def test_permutations_agree_with_scipys(rng):
+    X, Y = rng.exponential(size=(12, 2)) * [1, 2.5], rng.exponential(size=(20, 2))
+    rows = np.r_[X, Y]
+
+    def largest(first, second):
+        return linalg.eigvalsh(*(rows[i].T @ rows[i] for i in (first, second)))[-1]
+
+    places = np.arange(12), np.arange(12, 32)
+    peer = stats.permutation_test(places, largest, n_resamples=2000, alternative="greater", rng=0)
+    found = rj.equal_covariance_test(X, Y, False, method="robust").pvalues[0]
+    assert found == pytest.approx(peer.pvalue, abs=3 * (peer.pvalue / 1000 + found**2 / 40) ** 0.5)
 
 
 Z = np.random.default_rng(1).standard_normal((10, 12))
@@ -116,6 +171,9 @@ Z = np.random.default_rng(1).standard_normal((10, 12))
             "orders",
         ),
         (lambda: rj.sphericity_test(Z[:2]), "three rows"),
+        (lambda: rj.sphericity_test(Z, method="best"), "method must"),
+        (lambda: rj.sphericity_test(rj.spectrum(Z), method="robust"), "rows themselves"),
+        (lambda: rj.sphericity_test(np.cov(Z)), "from_covariance"),
         (lambda: rj.sphericity_test(Z * 0), "constant"),
         (lambda: rj.sphericity_test(np.where(Z > 2, np.nan, Z)), "finite"),
     ],

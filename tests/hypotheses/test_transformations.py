@@ -32,3 +32,14 @@ def test_float32_under_jit_vmap_and_grad_matches_the_host(rng, name):
     assert_allclose(value, [measure(Y), np.nan], rtol=1e-4)
     assert_allclose(np.sum(gradient[0] * direction), slope, rtol=1e-3)
     assert_lowers_for_accelerators(measure, stack[0])
+
+
+def test_calibration_under_jit_is_the_hosts(rng):
+    def both(X, Y):
+        return rj.sphericity_test(X), rj.equal_covariance_test(X, Y, permutations=100)
+
+    samples = rng.standard_normal((2, 2, 280, 3))
+    samples[:, 1] **= 3
+    for found, expected in zip(jax.jit(both)(*jnp.asarray(samples)), both(*samples), strict=True):
+        assert list(found.robust) == [False, True]
+        assert_allclose(found.pvalue, expected.pvalue, rtol=1e-3)

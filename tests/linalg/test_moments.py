@@ -132,4 +132,6 @@ def test_covariances_are_told_from_square_tables(rng):
     half = np.where(np.tri(8), R, np.nan)
     assert is_covariance(np.array([np.cov(X.T), R.round(2), half, np.eye(8)])).all()
     distances = abs(X[:, [0]] - X[:, 0])
-    assert not is_covariance(np.array([X, abs(X), distances, np.ones((8, 8)), 0 * X])).any()
+    assert not is_covariance(
+        np.array([X, abs(X), distances, np.ones((8, 8)), 0 * X, 1000 + R + np.tri(8)])
+    ).any()
