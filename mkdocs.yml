@@ -32,6 +32,7 @@ nav:
       - planning.md
       - simulation.md
       - laws-validation.md
+      - estimators-validation.md
   - Computing:
       - linear-algebra.md
       - performance.md
