@@ -32,8 +32,11 @@ def dot(a: Array, b: Array) -> Array:
 
 
 def may(mask: Array) -> bool:
-    """False only if no entry is true. It spares NumPy work that would change nothing."""
-    return isinstance(mask, jax.Array) or bool(mask.any())
+    """False only if no entry is true. It spares NumPy work that would change nothing.
+
+    None stands for a mask that is known to be false, and spares XLA too.
+    """
+    return isinstance(mask, jax.Array) or (mask is not None and bool(mask.any()))
 
 
 def squared(array: Array) -> Array:
@@ -43,6 +46,13 @@ def squared(array: Array) -> Array:
 def reciprocal_or_zero(array: Array) -> Array:
     """1 / array, and zero where that is zero."""
     return (array != 0) / (array + (array == 0))
+
+
+def root(array: Array) -> Array:
+    """The square root; zero, with a zero derivative, where the array is not positive."""
+    if isinstance(array, jax.Array):
+        return jnp.sqrt(jnp.where(array > 0, array, 1)) * (array > 0)
+    return np.sqrt(np.maximum(array, 0))
 
 
 def epsilon(array: Array) -> float:
@@ -70,9 +80,11 @@ def uniform(value: float, like: Array) -> Array:
     return xp.broadcast_to(xp.asarray(value, like.dtype), like.shape)
 
 
-def constant(array: Array) -> Array:
+def constant(tree: State) -> State:
     """With no derivative."""
-    return jax.lax.stop_gradient(array) if isinstance(array, jax.Array) else array
+    if isinstance(tree, np.ndarray) or not is_jax(tree):
+        return tree
+    return jax.tree.map(lambda a: jax.lax.stop_gradient(a) if isinstance(a, jax.Array) else a, tree)
 
 
 def put(array: Array, index: Array, value: Array) -> Array:
@@ -85,7 +97,9 @@ def put(array: Array, index: Array, value: Array) -> Array:
 
 def choose(condition: Array, if_so: Callable[[], State], if_not: Callable[[], State]) -> State:
     if isinstance(condition, jax.Array):
-        return jax.lax.cond(condition, if_so, if_not)
+        return jax.lax.cond(
+            condition, lambda: varying(if_so(), condition), lambda: varying(if_not(), condition)
+        )
     return if_so() if condition else if_not()
 
 
@@ -96,6 +110,17 @@ def fold(step: Callable[[Array, State], State], count: Array, state: State) -> S
     for k in np.arange(count):
         state = step(k, state)
     return state
+
+
+def varying(tree: State, *like: Any) -> State:
+    """The same values. Inside `shard_map`, their types now vary over devices wherever `like` does.
+
+    JAX asks that of the state that a loop starts from, and of both branches of a condition.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return tree
+    never = sum(jnp.ravel(leaf)[:0].any() for leaf in jax.tree.leaves(like)) > 0
+    return jax.tree.map(lambda array: jnp.where(never, array, array), tree)
 
 
 def centered(tables: Array, center: bool = True) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ On NumPy arrays each loop drops the members that have finished. On JAX arrays th
 `while_loop`s, in which finished members stand still.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,10 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import namespace, resized
+from rmtjax._core.either import namespace, resized, varying
 
 State = TypeVar("State")
-Guard = Callable[[Array, Callable[[Any, Any], Any], Any, Any], Any]
+
+# A step for rare members takes one in so many.
+SERVED_IN_TURNS = 16
 
 
 def select(mask: Array, chosen: State, other: State) -> State:
@@ -60,34 +63,35 @@ def _put(tree: State, index: np.ndarray, part: State) -> State:
     return jax.tree.map(put, tree, part)
 
 
+def replaced(mask: Array, new: State, old: State) -> State:
+    """`select` for two states of one kind, whose NumPy arrays may differ in width."""
+    if is_jax(mask):
+        return select(mask, new, old)
+    if mask.all() or not mask.any():
+        return new if mask.all() else old
+    return _put(old, np.flatnonzero(mask), take(new, mask))
+
+
 def iterate(
     step: Callable[[State, Any], State],
     running: Callable[[State], Array],
     state: State,
     fixed: Any,
-    at_once: int | None = None,
+    *,
+    most: int | None = None,
+    rare: bool = False,
 ) -> State:
     """Apply `step(state, fixed)` to each member for as long as it is running.
 
-    With `at_once`, JAX picks that many running members for each step, so that a few slow ones do
-    not cost as much as the whole stack.
+    If no member takes more than `most` steps, JAX can differentiate the loop in reverse; `step`
+    must then close over no array. If running members are `rare`, JAX picks a few of them for each
+    step, so that they do not cost as much as the whole stack.
     """
-    if at_once and is_jax(state, fixed):
-
-        def serve(state: State) -> State:
-            index = jnp.argsort(~running(state))[:at_once]
-            part, its_own = take((state, fixed), index)
-            part = select(running(part), step(part, its_own), part)
-            return jax.tree.map(lambda a, b: a.at[index].set(b, unique_indices=True), state, part)
-
-        return jax.lax.while_loop(lambda state: running(state).any(), serve, state)
     if is_jax(state, fixed):
-
-        def advance(state: State) -> State:
-            active, after = running(state), step(state, fixed)
-            return after if active.size == 1 else select(active, after, state)
-
-        return jax.lax.while_loop(lambda state: running(state).any(), advance, state)
+        state = varying(state, state, fixed)
+        if most is None:
+            return _while_running(step, running, rare, state, fixed)
+        return _differentiable(step, running, rare, most, state, fixed)
     while (active := running(state)).any():
         if not active.all():
             index = np.flatnonzero(active)
@@ -96,39 +100,68 @@ def iterate(
     return state
 
 
-def at_once(members: int) -> int | None:
-    """A part of a stack, unless it may be sharded: then picking members would gather."""
-    return max(members // 16, 4) if members >= 32 and jax.device_count() == 1 else None
+def _advanced(step: Any, running: Any, state: State, fixed: Any) -> State:
+    active, after = running(state), varying(step(state, fixed), state)
+    return after if active.size == 1 else select(active, after, state)
+
+
+def _while_running(step: Any, running: Any, rare: bool, state: State, fixed: Any) -> State:
+    members = len(jax.tree.leaves(state)[0])
+    # Each device that may hold a part of the stack picks from its own, so that none gathers.
+    groups = math.gcd(members, jax.device_count())
+    size = members // groups
+
+    def grouped(tree: Any) -> Any:
+        return with_batch(tree, (groups, size))
+
+    def serve(state: State) -> State:
+        index = jnp.argsort(~grouped(running(state)))[:, : size // SERVED_IN_TURNS]
+        part = jax.tree.map(
+            lambda a: jax.vmap(jnp.take, (0, 0, None))(a, index, 0), grouped((state, fixed))
+        )
+        part = with_batch(_advanced(step, running, *flattened(part, index.shape)), index.shape)
+        put = jax.vmap(lambda whole, index, part: whole.at[index].set(part, unique_indices=True))
+        return flattened(
+            jax.tree.map(lambda a, b: put(a, index, b), grouped(state), part), (groups, size)
+        )
+
+    in_turns = rare and size >= 2 * SERVED_IN_TURNS
+    body = serve if in_turns else lambda state: _advanced(step, running, state, fixed)
+    return jax.lax.while_loop(lambda state: running(state).any(), body, state)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2, 3))
+def _differentiable(step: Any, running: Any, rare: bool, most: int, state: Any, fixed: Any) -> Any:
+    return _while_running(step, running, rare, state, fixed)
+
+
+@_differentiable.defjvp
+def _unrolled(step: Any, running: Any, _: bool, most: int, primals: Any, tangents: Any) -> Any:
+    """The same steps in a loop of fixed length, which keeps only the state between them."""
+
+    def loop(state: Any, fixed: Any) -> Any:
+        @functools.partial(jax.checkpoint, prevent_cse=False)
+        def turn(state: Any, _: None) -> tuple[Any, None]:
+            advance = functools.partial(_advanced, step, running, state, fixed)
+            return jax.lax.cond(running(state).any(), advance, lambda: state), None
+
+        return jax.lax.scan(turn, state, length=most)[0]
+
+    return jax.jvp(loop, primals, tangents)
 
 
 def where_needed(
-    needed: Array,
-    step: Callable[[State, Any], State],
-    state: State,
-    fixed: Any,
-    *,
-    rare: bool = False,
+    needed: Array, step: Callable[[State, Any], State], state: State, fixed: Any
 ) -> State:
     """One step for the members that need it. Unlike `cond`, it skips the work under `vmap` too."""
+    if isinstance(needed, np.ndarray) and not needed.any():
+        return state
     return iterate(
         lambda pair, fixed: (namespace(pair[0]).zeros_like(pair[0]), step(pair[1], fixed)),
         lambda pair: pair[0],
         (needed, state),
         fixed,
-        at_once(len(needed)) if rare and is_jax(needed) else None,
     )[1]
-
-
-def everywhere(
-    needed: Array, step: Callable[[State, Any], State], state: State, fixed: Any
-) -> State:
-    """`where_needed` for code that is differentiated in reverse, which a `while_loop` cannot be."""
-    return select(needed, step(state, fixed), state)
-
-
-def nowhere(needed: Array, step: Callable[[State, Any], State], state: State, fixed: Any) -> State:
-    """`where_needed` for a step that is known, before tracing, to be needed by no member."""
-    return state
 
 
 def by_rank(

@@ -39,23 +39,25 @@ def by_pieces(
     *,
     entries: int | None = None,
     threaded: bool = False,
+    example: Callable[[Result], Result] = lambda part: part,
 ) -> Result:
     """The results of `solve(index)` for each piece of a stack of this shape, joined.
 
     A result is a pytree of arrays that have the piece's batch axes in front. `threaded` is for
-    a `solve` that uses one core.
+    a `solve` that uses one core. If results vary in length, `example` pads one to the full
+    length; zeros stand for what the others lack.
     """
     first, *others = pieces(shape, entries)
     part = solve(first)
     if not first:
-        return part
+        return example(part)
     batch = shape[:-2]
     axes = len(batch) - sum(isinstance(place, int) for place in first)
-    whole = jax.tree.map(lambda a: np.empty(batch + np.shape(a)[axes:], a.dtype), part)
+    whole = jax.tree.map(lambda a: np.zeros(batch + np.shape(a)[axes:], a.dtype), example(part))
 
     def store(index: Index, part: Result) -> None:
         for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
-            array[index] = values
+            array[(*index, ..., *map(slice, np.shape(values)[axes:]))] = values
 
     store(first, part)
     if threaded and math.prod(shape[-2:]) <= MOST_ENTRIES_FOR_THREADS:

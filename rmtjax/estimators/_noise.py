@@ -10,7 +10,7 @@ from rmtjax._core.either import constant, namespace, reciprocal_or_zero, squared
 from rmtjax._core.members import select, where_needed
 from rmtjax.estimators._principal import Coverage, Signal
 from rmtjax.inference.fit import fit_spikes
-from rmtjax.inference.noise.checks import normal_score
+from rmtjax.inference.noise.residual import normal_score
 
 # The fit is asked from this many components, or from this many standard errors of quiet columns.
 MANY_COMPONENTS, QUIET_LIMIT = 3, 4

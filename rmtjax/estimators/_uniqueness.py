@@ -11,8 +11,9 @@ from rmtjax._core.arrays import Array, beta_of
 from rmtjax._core.either import epsilon, first, matmul, namespace, resized, squared
 from rmtjax._core.members import iterate, select
 from rmtjax.estimators._principal import leading, principal
-from rmtjax.inference.rank import count_components, most_components, sequential_pvalues
+from rmtjax.inference.rank import count_components, known_variance_scores, most_components
 from rmtjax.inference.spiked_model import diagonal_matrix
+from rmtjax.laws.tracy_widom import upper_tail
 
 # Of a column's variance. The likelihood may keep rising as a column's noise goes to zero.
 LEAST_NOISE = 1e-4
@@ -58,7 +59,8 @@ def count_factors(rows: Array, dof: Array, size: int, alpha: float) -> tuple[Arr
     def count(logs: Array, rank: Array, rows: Array, dof: Array, p: Array) -> Array:
         values = principal(rows * xp.exp(-logs / 2)[:, None], vectors=False)[0]
         variance = dof / (dof - rank.astype(p.dtype))  # the fit takes that much out of the noise
-        pvalues = sequential_pvalues(values, dof, p, beta_of(rows), variance=variance)
+        scores = known_variance_scores(values * (dof / variance)[:, None], dof, p, beta_of(rows))
+        pvalues = upper_tail(scores, beta_of(rows))
         most = xp.minimum(most_components(xp.minimum(dof, p)), size).astype(np.int32)
         return xp.maximum(rank, xp.minimum(count_components(pvalues, alpha), most))
 

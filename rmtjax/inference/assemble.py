@@ -5,22 +5,24 @@ import dataclasses
 import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import first, matmul, may, namespace, reciprocal_or_zero, resized
+from rmtjax._core.either import first, matmul, may, namespace, reciprocal_or_zero, resized, squared
 from rmtjax.inference.eigenvectors import overlaps
-from rmtjax.inference.noise.analysis import Analysis, analyse, normalised
+from rmtjax.inference.noise.analysis import Analysis, analyse
 from rmtjax.inference.noise.eigenvalues import analyse_spectrum
-from rmtjax.inference.noise.settled import Settled, settle
-from rmtjax.inference.noise.state import Prior
-from rmtjax.inference.noise.tables import Streamed
+from rmtjax.inference.noise.model import Prior
 from rmtjax.inference.options import Given, Plan
-from rmtjax.inference.rank import count_components, running_maximum
+from rmtjax.inference.rank import DOUBTFUL_SCORE, count_components, running_maximum
 from rmtjax.inference.result import SpikeFit, Status, inverse_root
+from rmtjax.inference.screening.screen import screen
+from rmtjax.inference.shares import shares
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.spikes import inversion, maximum_likelihood
+from rmtjax.inference.tables import Table
+from rmtjax.laws.tracy_widom import upper_tail
 from rmtjax.linalg import Spectrum
 
 
-def _prepared(table: Array | Streamed, given: Given) -> tuple[Array | Streamed, Prior, Array]:
+def _prepared(table: Table, given: Given) -> tuple[Table, Prior, Array]:
     """The table, whitened by any known covariance; what else is known; and the whitener."""
     xp, (members, n, p), real = namespace(table), table.shape, np.finfo(table.dtype).dtype
 
@@ -43,29 +45,38 @@ def _relative(table: Array, covariance: Array) -> Array:
     return xp.asarray(covariance / (xp.trace(covariance).real / len(covariance)), table.dtype)
 
 
-def search_tables(table: Array, given: Given, *, plan: Plan) -> Settled:
-    """The part of `fit_tables` that has no derivative."""
-    return settle(*_prepared(table, given)[:2], plan.noise)
+def fit_tables(table: Table, given: Given, plan: Plan) -> SpikeFit:
+    return fit_and_analysis(table, given, plan)[0]
 
 
-def fit_tables(
-    table: Array | Streamed, given: Given, plan: Plan, settled: Settled | None = None
-) -> SpikeFit:
-    table, prior, whitener = _prepared(table, given)
-    analysis = analyse(table, prior, plan.noise, plan.size, settled)
+def fit_and_analysis(table: Table, given: Given, plan: Plan) -> tuple[SpikeFit, Analysis, Table]:
+    """The last is the table that was analysed: whitened by the noise's covariance, if known."""
+    whitened, prior, whitener = _prepared(table, given)
+    analysis = analyse(whitened, prior, plan.noise)
+    screened = analysis.centred, analysis.screen
     if whitener is not None:
         xp, (members, _, p) = namespace(table), table.shape
         relative = _relative(table, given.covariance)
         colour = matmul(whitener, relative.conj())
-        scores, loadings = normalised(analysis.scores, matmul(colour.T, analysis.loadings))
+        loadings = matmul(colour.T, analysis.loadings)
         noise = analysis.noise._replace(covariance=xp.broadcast_to(relative, (members, p, p)))
         mean = matmul(analysis.mean, colour)
-        analysis = analysis._replace(scores=scores, loadings=loadings, mean=mean, noise=noise)
+        screened = screen(table, prior.weights, center=plan.noise.center, thorough=False)
+        analysis = analysis._replace(loadings=loadings, mean=mean, noise=noise)
     fit = _estimated(analysis, plan)
+    variances, *parts = shares(*screened, fit.scores_by_component.mT, prior, plan.noise)
+    share, standardized = (resized(part, plan.size) + 0 * fit.spikes for part in parts)
     # Only the eigenvalues that the data's shape allows.
     values = fit.spectrum.eigenvalues[..., : table.shape[1] - plan.noise.center]
     leaves = values, fit.spectrum.dof, fit.spectrum.p
-    return dataclasses.replace(fit, spectrum=Spectrum.tree_unflatten(plan.noise.beta, leaves))
+    fit = dataclasses.replace(
+        fit,
+        spectrum=Spectrum.tree_unflatten(plan.noise.beta, leaves),
+        column_variance=variances,
+        variance_share=share,
+        standardized_variance_share=standardized,
+    )
+    return fit, analysis, whitened
 
 
 def fit_spectra(spectrum: Spectrum, given: Given, plan: Plan) -> SpikeFit:
@@ -81,7 +92,11 @@ def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
     """NumPy's components and scores are only as many as the highest rank; JAX's are padded."""
     values, dof, p, noise = analysis.eigenvalues, analysis.dof, analysis.p, analysis.noise
     xp, size, options = namespace(values), plan.size, plan.noise
-    count = count_components(analysis.pvalues, options.alpha)
+    tests = analysis.test_scores[:, : size + 1]
+    if not is_jax(tests):  # the others can be neither significant nor asked for
+        tests = tests[:, : (tests > DOUBTFUL_SCORE).sum(1).max(initial=options.least_vectors)]
+    pvalues = upper_tail(tests, options.beta)
+    count = count_components(pvalues, plan.alpha)
     rank = xp.minimum(count, size) if plan.rank is None else xp.full_like(count, plan.rank)
     sound = analysis.sound & (rank < (values > 0).sum(1)) & xp.isfinite(values.sum(1))
     good = sound & ~analysis.walks
@@ -114,12 +129,14 @@ def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
     status = xp.where(good, status, xp.where(analysis.walks, Status.RANDOM_WALK, Status.BAD_INPUT))
     kept = size if is_jax(values) else width
 
+    scores, loadings = analysis.scores, analysis.loadings
+    if scores is not None:
+        scores, loadings = _normalised(resized(scores, kept), resized(loadings, kept))
+
     def by_component(vectors: Array) -> Array:
         if vectors is None:
             return None
-        return (
-            xp.where(active[:, :kept, None], resized(vectors, kept).mT, 0) * spoiled[:, None, None]
-        )
+        return xp.where(active[:, :kept, None], vectors.mT, 0) * spoiled[:, None, None]
 
     values = xp.where(analysis.sound[:, None], values, xp.nan)
     excess, share = resized(excess, size), 1 + active * resized(noise.signal_share - 1, size)
@@ -131,12 +148,21 @@ def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:
         rank=xp.where(good, rank, -1),
         spikes=variance[:, None] * (1 + excess / share),
         noise_variance=variance,
-        pvalues=xp.where(active, resized(analysis.pvalues, size), 1) * spoiled[:, None],
+        pvalues=xp.where(active, resized(pvalues, size), 1) * spoiled[:, None],
         overlaps=resized(cosines, size) * spoiled[:, None],
-        components=by_component(analysis.loadings),
+        components=by_component(loadings),
         mean=analysis.mean,
         noise=noise._replace(signal_share=share),
         status=status.astype(np.int32),
-        scores_by_component=by_component(analysis.scores),
-        alpha=options.alpha,
+        scores_by_component=by_component(scores),
+        alpha=plan.alpha,
     )
+
+
+def _normalised(scores: Array, loadings: Array) -> tuple[Array, Array]:
+    """The same product, from unit loadings whose largest entry is positive."""
+    xp = namespace(scores)
+    largest = xp.take_along_axis(loadings, abs(loadings).argmax(1)[:, None], 1)
+    loadings = loadings * reciprocal_or_zero(largest)
+    length = xp.sqrt(xp.maximum(squared(loadings).sum(1, keepdims=True), 0.5))
+    return scores * (largest * length), loadings / length

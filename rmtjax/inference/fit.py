@@ -17,12 +17,10 @@ from rmtjax._core.labels import labels_of, matched
 from rmtjax._core.members import flattened, with_batch
 from rmtjax._core.placement import on_host_or_staged
 from rmtjax.inference import options
-from rmtjax.inference.assemble import fit_spectra, fit_tables, search_tables
+from rmtjax.inference.assemble import fit_spectra, fit_tables
 from rmtjax.inference.host import fit_on_host
-from rmtjax.inference.noise.settled import Settled
 from rmtjax.inference.options import Given, Plan
 from rmtjax.inference.result import SpikeFit, Status
-from rmtjax.inference.shares import with_shares
 from rmtjax.linalg import Spectrum
 from rmtjax.linalg.moments import degrees_of_freedom
 
@@ -76,18 +74,14 @@ def fit_spikes(
     else:
         data = as_table(data, "data")
         batch, (n, p), beta = data.shape[:-2], data.shape[-2:], beta_of(data)
+        options.check_is_no_kernel(data.shape)
         given = options.given(noise, dof, weights, n, p)
         counts = min(degrees_of_freedom(data, center), p), min(n, p)
     choices = {"rank": rank, "alpha": alpha, "noise": noise, "center": center, "max_rank": max_rank}
     plan = options.plan(counts, given, beta, **choices, method=method, optimizer=optimizer)
-    if (settled := _searched_on_host(data, given, plan)) is None:
-        fit = on_host_or_staged(fit_on_host, _staged, data, given, plan=plan)
-    else:
-        filters = any(np.any(side.lag) for side in settled.search.model[:2])
-        plan = plan._replace(noise=plan.noise._replace(filters=filters))
-        fit = _staged(data, given, settled, plan=plan)
-    if not (isinstance(data, Spectrum) or is_jax(fit)):
-        fit = with_shares(fit, data)
+    if is_traced(data, given) and not isinstance(data, Spectrum):
+        plan = _narrowed(*constant((data, given)), plan)
+    fit = on_host_or_staged(fit_on_host, _staged, data, given, plan=plan)
     if batch or is_traced(fit):
         return fit
     _raise_if_failed(fit, data, plan)
@@ -127,26 +121,28 @@ def _head(array: Array, count: int) -> Array:
     return None if array is None else array[:count]
 
 
-def _searched_on_host(data: Array | Spectrum, given: Given, plan: Plan) -> Settled | None:
-    """Under `grad` outside `jit` the data have values, so the search need not be compiled."""
-    if isinstance(data, Spectrum) or not is_traced(data, given):
-        return None
-
-    def search(data: Array, given: Given) -> Settled:
-        tables = flattened(np.asarray(data, working_dtype(data)), data.shape[:-2])
-        return search_tables(tables, given, plan=plan)
-
-    return on_host_or_staged(search, lambda *_: None, *jax.tree.map(constant, (data, given)))
+def _narrowed(data: Array, given: Given, plan: Plan) -> Plan:
+    """Under `grad` outside `jit` the data have values: compile only the parts that they need."""
+    quick = plan._replace(method="inversion", optimizer=None)
+    fit = on_host_or_staged(fit_on_host, lambda *_, **__: None, data, given, plan=quick)
+    if fit is None:
+        return plan
+    noise = jax.tree.map(np.asarray, fit.noise)
+    needs = (
+        noise.missing,
+        noise.whitened,
+        [noise.row_correlation.any(), noise.column_correlation.any()],
+    )
+    gaps, smooth, filters = (bool(np.any(need)) for need in needs)
+    return plan._replace(noise=plan.noise._replace(gaps=gaps, smooth=smooth, filters=filters))
 
 
 @compiled
-def _staged(
-    data: Array | Spectrum, given: Given, settled: Settled | None = None, *, plan: Plan
-) -> SpikeFit:
+def _staged(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
     array, own_axes = (data.eigenvalues, 1) if isinstance(data, Spectrum) else (data, 2)
     sharding = jax.typeof(array).sharding
     if not any(sharding.spec):
-        return _in_jax(data, given, plan, settled)
+        return _in_jax(data, given, plan)
     # On explicit mesh axes, leave the inside to XLA, and shard the results as the batch was.
     by_batch = sharding.update(spec=jax.P(*sharding.spec[:-own_axes]))
     return jax.sharding.auto_axes(functools.partial(_in_jax, plan=plan), out_sharding=by_batch)(
@@ -154,15 +150,13 @@ def _staged(
     )
 
 
-def _in_jax(
-    data: Array | Spectrum, given: Given, plan: Plan, settled: Settled | None = None
-) -> SpikeFit:
+def _in_jax(data: Array | Spectrum, given: Given, plan: Plan) -> SpikeFit:
     if isinstance(data, Spectrum):
         batch = data.eigenvalues.shape[:-1]
         spectra = flattened(jax.tree.map(jnp.asarray, data), batch)
         return with_batch(fit_spectra(spectra, given, plan), batch)
     batch, data = data.shape[:-2], data.astype(working_dtype(data))
-    fit = fit_tables(flattened(data, batch), given, plan, settled)
+    fit = fit_tables(flattened(data, batch), given, plan)
     return with_batch(fit, batch)
 
 

@@ -13,7 +13,7 @@ from rmtjax.linalg import eigh
 # Each member's value, gradient and Hessian, from its parameters and its fixed data.
 Objective = Callable[[Array, Any], tuple[Array, Array, Array]]
 
-NEWTON_STEPS, OTHER_STEPS = 60, 5000
+NEWTON_STEPS, OTHER_STEPS = 600, 5000
 # Gradients are measured in standard errors. A loop that runs out of steps above this has failed.
 ACCEPTABLE_GRADIENT = 0.05
 

@@ -1,12 +1,14 @@
 """The fit's arguments, checked."""
 
+import math
 import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike, as_numbers, is_traced
-from rmtjax.inference.noise.state import Options
+from rmtjax.inference.noise.model import Options
+from rmtjax.inference.rank import DOUBTFUL_ALPHA
 from rmtjax.linalg import eigvalsh
 
 
@@ -14,6 +16,7 @@ class Plan(NamedTuple):
     """Every static choice. `size` is the length of the arrays that have an entry a component."""
 
     noise: Options
+    alpha: float
     rank: int | None
     size: int
     method: str
@@ -58,16 +61,14 @@ def plan(
     options = Options(
         center=bool(center),
         auto=isinstance(noise, str) and noise == "auto",
-        filters=isinstance(noise, str) and noise == "auto",
         known=not isinstance(noise, str),
         weighted=given.weights is not None,
-        alpha=float(alpha),
-        rank=rank or 0,
         beta=beta,
+        least_vectors=shape[1] if float(alpha) > DOUBTFUL_ALPHA else rank or 0,
+        loud_columns=rank or 0,
     )
-    return Plan(
-        options, rank, size if max_rank is not None else min(size, shape[1] - 1), method, optimizer
-    )
+    size = size if max_rank is not None else min(size, shape[1] - 1)
+    return Plan(options, float(alpha), rank, size, method, optimizer)
 
 
 def check_rank(rank: int, count: int) -> None:
@@ -75,6 +76,17 @@ def check_rank(rank: int, count: int) -> None:
         raise ValueError(
             f"rank={rank} is too large: the data have {count} non-zero eigenvalue(s), and at "
             f"least one must be left to measure the noise. The most is {max(count - 1, 0)}."
+        )
+
+
+def check_is_no_kernel(shape: tuple[int, ...]) -> None:
+    """No real tables are square, that small, and stacked along two axes."""
+    *batch, n, p = shape
+    if len(batch) >= 2 and max(n, p) <= 7 and (n == p or min(n, p) == 1):
+        raise ValueError(
+            f"data has shape {shape}, like a convolution's kernel, and would be fitted as "
+            f"{math.prod(batch):,} tables of {n} x {p}. Call fit_layers for a network's weights. "
+            f"If these really are tables, reshape them to (-1, {n}, {p})."
         )
 
 

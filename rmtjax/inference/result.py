@@ -69,6 +69,9 @@ class SpikeFit(HasLabels):
         noise: what was assumed of the noise; see `Noise`.
         status: a `Status`.
         alpha: the level of the tests.
+        variance_share: what each component adds to the explained variance of the table as given.
+        standardized_variance_share: the same, with every column scaled to unit variance.
+        column_variance: of each column, as given.
     """
 
     spectrum: Spectrum
@@ -121,8 +124,8 @@ class SpikeFit(HasLabels):
         """Scores of new samples, on the scale of `scores`.
 
         A component leans towards its own samples' noise, so new samples score nearer zero. That is
-        corrected here: for the training samples use `scores`. NaN means missing, and such rows are
-        placed by least squares. A data frame's columns are matched by name, and its index is kept.
+        corrected here: for the training samples use `scores`. NaN means missing, and such a row
+        gets its expected scores. A data frame's columns are matched by name, and its index is kept.
         """
         self._need_data("components")
         X_new = matched_table(X_new, self.labels)
@@ -262,7 +265,10 @@ def _transform(fit: SpikeFit, table: Array) -> Array:
     if noise.covariance is not None:
         whitener = inverse_root(noise.covariance).conj()
         rows, components = matmul(rows, whitener), matmul(components, whitener)
-    scores = least_squares(rows, components, noise)
+    # A fit that release 0.1.0 pickled has no `most_rank`, and places rows with gaps as it did then.
+    scores = least_squares(
+        rows, components, noise, None if noise.most_rank is None else _excess(fit)
+    )
     sample = resized(fit.spectrum.eigenvalues, size) / fit.noise_variance[:, None]
     shrinkage = eigenvectors.shrinkage(sample, _excess(fit), fit.spectrum.gamma)
     return scores / xp.where(first(fit.rank, size), shrinkage, 1)[:, None]

@@ -87,7 +87,13 @@ def summarise(
     rank, spectrum = int(fit.rank), fit.spectrum
     names = Names(fit, columns, rows)
     notes, sentences = describe_components(fit, names)
-    total = fit.spikes[:rank].sum() + (spectrum.p - rank) * fit.noise_variance
+    headings, shares = list(HEADINGS), fit.variance_share
+    if shares is None:
+        shares = fit.spikes / (fit.spikes[:rank].sum() + (spectrum.p - rank) * fit.noise_variance)
+    if fit.noise.whitened:
+        headings[1:3] = "whitened eigenvalue", "whitened spike"
+        if fit.variance_share is None:
+            headings[4] = "share of whitened variance"
     intervals = [""] * rank
     if rank <= MOST_INTERVALS:
         intervals = [f"{a:.4g} to {b:.4g}" for a, b in zip(*fit.confidence_interval(), strict=True)]
@@ -99,7 +105,7 @@ def summarise(
             f"{spectrum.eigenvalues[j]:.4g}",
             f"{fit.spikes[j]:.4g}",
             intervals[j],
-            f"{100 * fit.spikes[j] / total:.3g}%",
+            f"{100 * shares[j]:.3g}%",
             f"{fit.overlaps[j]:.2f}",
             f"{fit.pvalues[j]:.2g}" if fit.pvalues[j] > LEAST_PVALUE else f"< {LEAST_PVALUE}",
             notes[j],
@@ -113,7 +119,7 @@ def summarise(
         f"{fit.alpha:g}. Noise variance {fit.noise_variance:.4g}, with p = {size(spectrum.p)} and "
         f"dof = {size(spectrum.dof)}."
     )
-    return Summary(title, HEADINGS, cells, describe_noise(fit, names) + sentences)
+    return Summary(title, tuple(headings), cells, describe_noise(fit, names) + sentences)
 
 
 def _status(fit: "SpikeFit", index: tuple[int, ...]) -> str:

@@ -12,7 +12,7 @@ from rmtjax.inference.noise.report import Use
 if TYPE_CHECKING:
     from rmtjax.inference.result import SpikeFit
 
-NAMES_SHOWN = 25
+NAMES_SHOWN, FEW_ROWS = 25, 10
 # A spike whose p-value is within this factor of alpha owes much of its size to luck.
 BARELY = 100
 LEAST_PVALUE = 1e-30
@@ -74,8 +74,11 @@ def describe_noise(fit: "SpikeFit", names: Names) -> list[str]:
     for side, uses in ("column", noise.column_use), ("row", noise.row_use):
         for use, reason in REASONS.items():
             if len(places := np.flatnonzero(uses == use)):
-                count = plural(len(places), side)
-                sentences.append(f"{count} set aside as {reason}: {names.of(side, places)}.")
+                count, listed = plural(len(places), side), names.of(side, places)
+                if (side, use) == ("row", Use.LINKED):
+                    reason = "near copies"
+                    listed += f", of {names.of(side, noise.row_source[places])}"
+                sentences.append(f"{count} set aside as {reason}: {listed}.")
     if noise.lost_dimensions:
         sentences.append(
             f"{plural(int(noise.lost_dimensions), 'dimension')} lost to linear dependence among "
@@ -123,17 +126,20 @@ def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[
         marks = ["barely significant"] * int(barely[j])
         marks += ["not significant"] * int(pvalues[j] >= fit.alpha)
         if fit.components is not None:
-            weight = abs(fit.components[j] * reciprocal_or_zero(fit.noise.column_scale)) ** 2
-            # Noise blurs a component, so compare with the part of it that is real.
-            real = min(0.9, max(0.8 * fit.overlaps[j], 0.3) if len(weight) >= 10 else 1)
-            if weight.max() > real * weight.sum() and np.sort(weight)[-2] < weight.max() / 5:
-                marks.append(f"column {names.of('column', [weight.argmax()])} alone")
+            marks += _marks_of_few(fit, j, names)
         notes.append("; ".join(marks))
     if barely.any():
         sentences.append(
             "A barely significant spike is probably overestimated, and its interval too high: "
             "it was picked for being large."
         )
+    if fit.noise.no_bulk:
+        sentences.append(
+            "The spectrum has no bulk: its eigenvalues fall steadily, as in a power law, with no "
+            "edge between signal and noise. The rank is a cut along that fall."
+        )
+    if fit.noise.most_rank is not None and 0 < fit.noise.most_rank <= rank:
+        sentences.append("This rank is the most that can be told from noise: there may be more.")
     if fit.status == 1:
         sentences.append("More components are significant than max_rank allows.")
     if fit.status == 2:
@@ -151,3 +157,22 @@ def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[
     if ((pvalues[1:] == pvalues[:-1]) & (pvalues[1:] > LEAST_PVALUE)).any():
         sentences.append("Components with equal p-values were tested together.")
     return notes, sentences
+
+
+def _marks_of_few(fit: "SpikeFit", j: int, names: Names) -> list[str]:
+    """Notes for a component that one column makes, or a few rows."""
+    marks, raw = [], abs(fit.components[j]) ** 2
+    white = raw * reciprocal_or_zero(fit.noise.column_scale) ** 2
+    # Noise blurs a component, so compare with the part of it that is real.
+    real = min(0.9, max(0.8 * fit.overlaps[j], 0.3) if len(raw) >= 10 else 1)
+    column = white.argmax()
+    if all(w[column] > max(real * w.sum(), 5 * np.sort(w)[-2]) for w in (white, raw)):
+        marks.append(f"column {names.of('column', [column])} alone")
+    if fit.scores_by_component is not None:
+        squares = abs(fit.scores_by_component[j] * reciprocal_or_zero(fit.noise.row_scale)) ** 2
+        rows = np.argsort(-squares)[: min(FEW_ROWS, len(squares) // 20)]
+        # Of normal scores, it takes an eighth to hold half of the squares.
+        if (enough := squares[rows].cumsum() > squares.sum() / 2).any():
+            rows = np.sort(rows[squares[rows] >= squares[rows[enough.argmax()]] / 2])
+            marks.append(f"mostly row{'s' * (len(rows) > 1)} {names.of('row', rows)}")
+    return marks

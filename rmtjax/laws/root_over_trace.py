@@ -10,10 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike
+from rmtjax._core.either import namespace
 from rmtjax.laws._law import Law
 from rmtjax.laws._parameters import one_of, positive
 from rmtjax.laws._quadrature import gauss_legendre
 from rmtjax.laws.tracy_widom import TracyWidom
+
+_NODES = np.transpose(gauss_legendre(4)).tolist()
 
 
 class RootOverTrace(Law):
@@ -65,43 +68,52 @@ class RootOverTrace(Law):
 
 def _edges(dof: Array, p: Array) -> tuple[Array, Array, Array]:
     """The width b - a of the bulk, its upper edge b, and 1 - b."""
+    xp = namespace(dof + p)
     first, second = (dof - 0.5) / dof / p, (p - 0.5) / dof / p
-    up, down = jnp.sqrt(first * (1 - second)), jnp.sqrt(second * (1 - first))
+    up, down = xp.sqrt(first * (1 - second)), xp.sqrt(second * (1 - first))
     rest = (1 - 1 / dof) * (1 - 1 / p)
-    room = rest / (jnp.sqrt((1 - first) * (1 - second)) + jnp.sqrt(first * second))
+    room = rest / (xp.sqrt((1 - first) * (1 - second)) + xp.sqrt(first * second))
     return 4 * up * down, (up + down) ** 2, room**2
 
 
 def rate_variable(u: Array, dof: Array, p: Array) -> Array:
     """z, continued smoothly below the edge. The integral is taken in the logit of t."""
-    width, edge, room = _edges(dof, p)
-    distance = jnp.log(u / edge * (room / (1 - u)))
+    xp, (width, edge, room) = namespace(u + dof + p), _edges(dof, p)
+    distance = xp.log(u / edge * (room / (1 - u)))
     integral = 0.0
-    for node, weight in np.transpose(gauss_legendre(4)).tolist():
+    for node, weight in _NODES:
         step = distance * node**2
-        small = jnp.abs(step) < 1e-5
-        growth = jnp.where(small, 1 + step / 2, jnp.expm1(step) / jnp.where(small, 1, step))
+        small = xp.abs(step) < 1e-5
+        growth = xp.where(small, 1 + step / 2, xp.expm1(step) / xp.where(small, 1, step))
         past_edge = edge * room * growth / (1 + edge * step * growth)  # (t - b) / step
-        height = jnp.sqrt(past_edge * (width + past_edge * step))
+        height = xp.sqrt(past_edge * (width + past_edge * step))
         integral += 1.5 * weight * node**2 * height
-    return distance * jnp.exp(2 / 3 * jnp.log(dof * p * integral))
+    return distance * xp.exp(2 / 3 * xp.log(dof * p * integral))
 
 
 def correction_terms(u: Array, z: Array, dof: Array, p: Array) -> list[Array]:
     """A shift and a stretch that fade as the sizes grow, and a term that ends the law at 1 / m."""
-    roots = jnp.sqrt(dof) + jnp.sqrt(p)
-    h = jnp.exp(2 / 3 * jnp.log(roots / jnp.sqrt(dof * p)))  # the edge's own small parameter
-    squareness = 4 * jnp.sqrt(dof * p) / roots**2
+    xp = namespace(z)
+    roots = xp.sqrt(dof) + xp.sqrt(p)
+    h = xp.exp(2 / 3 * xp.log(roots / xp.sqrt(dof * p)))  # the edge's own small parameter
+    squareness = 4 * xp.sqrt(dof * p) / roots**2
     sizes = [h, h**2, h**3, squareness * h**2, squareness * h**3]
-    smaller = jnp.minimum(dof, p)
-    above_least = (u - 1 / smaller) / (1 - u) * dof * p / (roots * jnp.sqrt(h))
-    bend = z / jnp.sqrt(jnp.sqrt(z**2 + 9))
-    return [*sizes, *(size * bend for size in sizes[1:]), h * jnp.log(-jnp.expm1(-2 * above_least))]
+    smaller = xp.minimum(dof, p)
+    above_least = (u - 1 / smaller) / (1 - u) * dof * p / (roots * xp.sqrt(h))
+    bend = z / xp.sqrt(xp.sqrt(z**2 + 9))
+    return [*sizes, *(size * bend for size in sizes[1:]), h * xp.log(-xp.expm1(-2 * above_least))]
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _standardised(u: Array, dof: Array, p: Array, beta: int) -> Array:
-    fitted = json.loads((resources.files(__package__) / "root_over_trace.json").read_text())
+@functools.cache
+def _corrections() -> dict[str, list[float]]:
+    return json.loads((resources.files(__package__) / "root_over_trace.json").read_text())
+
+
+def tracy_widom_score(u: Array, dof: Array, p: Array, beta: int) -> Array:
+    """The share u as a Tracy-Widom variable, in NumPy or JAX. It must lie inside the support."""
     z = rate_variable(u, dof, p)
     terms = correction_terms(u, z, dof, p)
-    return z + sum(c * term for c, term in zip(fitted[str(beta)], terms, strict=True))
+    return z + sum(c * term for c, term in zip(_corrections()[str(beta)], terms, strict=True))
+
+
+_standardised = jax.jit(tracy_widom_score, static_argnums=3)

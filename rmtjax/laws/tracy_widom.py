@@ -6,8 +6,10 @@ from importlib import resources
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import expit
 
 from rmtjax._core.arrays import Array
+from rmtjax._core.either import constant, namespace
 from rmtjax.laws._law import Law, sigmoid
 from rmtjax.laws._parameters import one_of
 
@@ -72,13 +74,20 @@ def _tabulated(s: Array, beta: int, function: int) -> Array:
     pieces = _tables()[f"pieces{beta}"][function].astype(s.dtype)
     low, high = _tables()["range"].tolist()
     width = (high - low) / len(pieces)
-    s = jnp.where(s < low, low, jnp.where(s > high, high, s))  # clip halves the slope at its ends
-    piece = jnp.minimum(jnp.floor((s - low) / width), len(pieces) - 1)
-    offset = s - (low + (jax.lax.stop_gradient(piece) + 0.5) * width)
+    xp = namespace(s)
+    s = xp.where(s < low, low, xp.where(s > high, high, s))  # clip halves the slope at its ends
+    piece = xp.minimum(xp.floor((s - low) / width), len(pieces) - 1)
+    offset = s - (low + (constant(piece) + 0.5) * width)
     # One lookup for each power: XLA fuses these, but would write whole rows out to memory.
     index = piece.astype(np.int32)
-    coefficients = (jnp.take(column, index, mode="clip") for column in pieces.T[::-1])
+    coefficients = (xp.take(column, index, mode="clip") for column in pieces.T[::-1])
     return functools.reduce(lambda total, c: total * offset + c, coefficients)
+
+
+def upper_tail(s: Array, beta: int) -> Array:
+    """`TracyWidom(beta).sf(s)` of an array, unchecked. NumPy's needs no compiled program."""
+    logit = _tabulated(s, beta, LOGIT)
+    return sigmoid(-logit) if isinstance(s, jax.Array) else expit(-logit)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))

@@ -21,16 +21,19 @@ def test_new_samples_score_as_widely_as_the_training_samples(rng, spread):
     assert fit.transform(X[100:]).std() / fit.scores.std() == pytest.approx(1, abs=0.1)
 
 
-def test_rows_with_gaps_are_placed_by_least_squares(rng):
+def test_rows_with_gaps_get_their_conditional_mean(rng):
     X = factor_data(rng, 200, rng.standard_normal((2, 30)))
     fit = rj.fit_spikes(X, noise="white")
-    correction = fit.transform(X[0]) / fit.scores[0]
     row, seen = X[0].copy(), np.arange(30) % 3 > 0
     row[~seen] = np.nan
-    expected = np.linalg.lstsq(fit.components[:, seen].T, (row - fit.mean)[seen])[0]
-    found = fit.transform([row, X[1], row * np.nan])
-    np.testing.assert_allclose(found, correction * [expected, fit.scores[1], [0, 0]], atol=1e-10)
-    for bad, words in (X[:, :5], "30 columns"), (X * np.inf, "infinity"):
+    covariance = fit.components.T * (fit.spikes - fit.noise_variance) @ fit.components
+    covariance += fit.noise_variance * np.eye(30)
+    filled = covariance[:, seen] @ np.linalg.solve(
+        covariance[seen][:, seen], (row - fit.mean)[seen]
+    )
+    expected = fit.transform([fit.mean + filled, X[1], fit.mean])
+    np.testing.assert_allclose(fit.transform([row, X[1], row * np.nan]), expected, atol=1e-10)
+    for bad, words in (X[:, :5], "30 columns"), (X * np.inf, "must be finite"):
         with pytest.raises(ValueError, match=words):
             fit.transform(bad)
 

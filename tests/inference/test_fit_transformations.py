@@ -1,5 +1,7 @@
 """The fit under XLA. Each program here takes seconds to compile, so each does several jobs."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +12,7 @@ from benchmarks.noises import draw
 from tests.lowering import assert_lowers_for_accelerators
 
 
-def test_single_precision_under_jit_gives_the_hosts_answer_in_every_noise(rng):
+def test_single_precision_under_shard_map_gives_the_hosts_answer_in_every_noise(rng):
     kinds = [
         "unequal rows and columns",
         "mixed units",
@@ -32,10 +34,11 @@ def test_single_precision_under_jit_gives_the_hosts_answer_in_every_noise(rng):
         X[-4, :, 0],
         X[-5, 0],
     )
-    expected, found = (
-        rj.fit_spikes(X, max_rank=4),
-        jax.jit(lambda X: rj.fit_spikes(X, max_rank=4))(X),
-    )
+    X[-6] += (rng.standard_normal((80, 3)) * [300, 1, 1]) @ rng.standard_normal((3, 30))
+    fit = functools.partial(rj.fit_spikes, max_rank=4)
+    mesh = jax.sharding.Mesh(jax.devices()[:1], "members")
+    sharded = jax.shard_map(fit, mesh=mesh, in_specs=jax.P("members"), out_specs=jax.P("members"))
+    expected, found = fit(X), jax.jit(sharded)(X)
     assert found.spikes.dtype == found.components.dtype == np.float32
     for name in "rank", "status":
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
@@ -43,6 +46,7 @@ def test_single_precision_under_jit_gives_the_hosts_answer_in_every_noise(rng):
         np.testing.assert_array_equal(getattr(found.noise, name), getattr(expected.noise, name))
     good = expected.rank >= 0
     np.testing.assert_allclose(found.spikes, expected.spikes, rtol=2e-3)
+    np.testing.assert_allclose(found.variance_share, expected.variance_share, atol=1e-3)
     np.testing.assert_allclose(
         np.asarray(found.components)[good], expected.components[good], atol=2e-3
     )
@@ -62,11 +66,31 @@ def test_the_gradient_is_the_finite_difference(rng, x64):
     assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-5)
 
 
-def test_a_gradient_outside_jit_follows_the_hosts_search(rng, x64):
-    X = draw("autoregressive columns, 0.5", rng, 1, 80, 30, (6,))[0] * np.geomspace(1, 9, 30)
-    value, gradient = jax.value_and_grad(lambda X: rj.fit_spikes(X, rank=1).spikes[0])(X)
-    assert value == pytest.approx(rj.fit_spikes(X, rank=1).spikes[0])
-    assert np.vdot(gradient, X) == pytest.approx(2 * value)  # by Euler: a spike is of degree two
+def test_the_gradient_through_whitening_and_gaps_is_the_finite_difference(rng, x64):
+    X = np.maximum(rng.standard_normal((128, 8)) @ rng.standard_normal((8, 32)), 0)
+    X[rng.random(X.shape) < 0.05] = np.nan
+
+    def spike(X):
+        return rj.fit_spikes(X, rank=2, method="inversion").spikes[0]
+
+    value, gradient = jax.value_and_grad(spike)(X)
+    assert rj.fit_spikes(X).noise.whitened
+    assert value == pytest.approx(spike(X))
+    for direction in rng.standard_normal((3, *X.shape)):
+        slope = (spike(X + 1e-7 * direction) - spike(X - 1e-7 * direction)) / 2e-7
+        assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-3)
+
+
+def test_the_slope_through_filters_is_the_finite_difference(rng, x64):
+    kinds = "autoregressive columns, 0.5", "second-order rows"
+    X = np.concatenate([draw(kind, rng, 1, 60, 20, (6,)) for kind in kinds]) * np.arange(1, 21)
+    direction = rng.standard_normal(X.shape)
+
+    def spike(X):
+        return rj.fit_spikes(X, rank=1, method="inversion").spikes[:, 0]
+
+    slope = (spike(X + 1e-6 * direction) - spike(X - 1e-6 * direction)) / 2e-6
+    np.testing.assert_allclose(jax.jvp(spike, (X,), (direction,))[1], slope, rtol=1e-3)
 
 
 def test_intervals_and_their_slopes_hold_in_single_precision_at_100000_rows():

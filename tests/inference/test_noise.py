@@ -16,8 +16,8 @@ from benchmarks.noises import (
     signal,
 )
 from rmtjax._core import blocks, pieces
-from rmtjax.inference import host
-from rmtjax.inference.noise import tables
+from rmtjax.inference import tables
+from rmtjax.inference.noise import smooth
 from rmtjax.inference.noise.report import Use
 
 
@@ -171,11 +171,12 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("shape", [(3000, 100), (100, 3000)])
 @pytest.mark.parametrize("form", ["sparse", "memory map"])
 def test_data_read_in_blocks_give_the_dense_answer_in_less_memory(
-    rng, shape, form, tmp_path, request
+    rng, shape, form, tmp_path, request, monkeypatch
 ):
     rate = np.geomspace(0.02, 2, shape[1]) * np.exp(signal(rng, *shape, [4]))
     X = rng.poisson(rate).astype(float)
     X[5, 5] = np.nan
+    monkeypatch.setattr(smooth, "ROWS_FOR_QUANTILES", 200)
     expected = rj.fit_spikes(X)
     np.save(tmp_path / "X.npy", X)
     data = sparse.csr_array(X) if form == "sparse" else np.load(tmp_path / "X.npy", mmap_mode="r")
@@ -197,8 +198,7 @@ def test_a_stack_in_pieces_gives_each_members_own_answer(rng, white, monkeypatch
     ]
     X = [draw(kind, rng, 1, 60, 30, (5, 3)) for kind in kinds[::2]]
     X = rng.permutation(np.concatenate([*X, draw("white", rng, white, 60, 30, (4,))]))
-    for module in pieces, host:
-        monkeypatch.setattr(module, "STACK_ENTRIES", 7 * 60 * 30)
+    monkeypatch.setattr(pieces, "STACK_ENTRIES", 7 * 60 * 30)
     X = X[: len(X) // 2 * 2].reshape(2, -1, 60, 30)
     fits = rj.fit_spikes(X, method="inversion")
     for index in np.ndindex(X.shape[:2]):

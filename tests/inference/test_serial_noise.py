@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from scipy import linalg
 from scipy import signal as scipy_signal
 
 import rmtjax as rj
 from benchmarks import structures
 from benchmarks.noises import LONGER_MEMORY, autoregressive, draw, gaussian, signal, stationary
 from rmtjax._core import blocks
-from rmtjax.inference.noise import autoregression, tables
+from rmtjax.inference import tables
 
 
 def test_the_noise_model_is_recovered_and_reported(rng):
@@ -107,27 +106,7 @@ def test_a_longer_filter_works_on_data_read_in_blocks(rng, monkeypatch):
         monkeypatch.setattr(module, "BLOCK_ENTRIES", 2**14)
     fit = rj.fit_spikes(X)
     assert fit.rank == expected.rank == 2
-    np.testing.assert_allclose(fit.spikes, expected.spikes, rtol=0.02)  # it restarts in each block
-
-
-@given(
-    st.lists(st.floats(-0.8, 0.8), min_size=2, max_size=5),
-    st.lists(st.booleans(), min_size=1, max_size=25),
-)
-def test_the_filter_is_the_inverse_cholesky_factor_of_the_covariance(partials, kept):
-    partials, kept = np.array([0.5, *partials]), np.array(kept)
-    # Durbin's recursion, the other way round: from partial correlations to plain ones.
-    correlations, weights = [1.0], np.empty(0)
-    for k in np.pad(partials, (0, len(kept))):
-        past = np.array(correlations[:0:-1])
-        correlations.append(weights @ past + k * (1 - weights @ past[::-1]))
-        weights = np.append(weights - k * weights[::-1], k)
-    series = np.zeros((len(kept), kept.sum()))
-    series[kept] = np.linalg.cholesky(linalg.toeplitz(correlations)[: kept.sum(), : kept.sum()])
-    taps = autoregression.from_partials(partials[None])
-    white = autoregression.filtered(series[None], taps, kept[None])[0]
-    np.testing.assert_allclose(white[kept], np.eye(kept.sum()), atol=1e-8)
-    np.testing.assert_allclose(autoregression.partial_correlations(taps)[0], partials, atol=1e-12)
+    np.testing.assert_allclose(fit.spikes, expected.spikes, rtol=1e-8)
 
 
 @given(st.sampled_from(list(LONGER_MEMORY)), st.integers(5, 80), st.integers(1, 30))

@@ -1,154 +1,166 @@
 """The spectrum, the tests and the components of a stack of tables, in the data's own units."""
 
-import functools
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import constant, dot, may, namespace, reciprocal_or_zero, squared
-from rmtjax.inference.noise.admission import pvalues
-from rmtjax.inference.noise.autoregression import partial_correlations
-from rmtjax.inference.noise.checks import OTHER_LIMIT, spread_excess
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import dot, first, may, namespace, reciprocal_or_zero, squared
+from rmtjax._core.members import picked
+from rmtjax.inference.noise.autoregression import order
+from rmtjax.inference.noise.bulk import has_no_bulk, ramp
+from rmtjax.inference.noise.checks import OTHER_LIMIT
+from rmtjax.inference.noise.components import Solution
+from rmtjax.inference.noise.decompose import Eigenvalues
+from rmtjax.inference.noise.model import Options, Prior, Side, dilution
 from rmtjax.inference.noise.report import Noise
-from rmtjax.inference.noise.screen import Positions, Screen
-from rmtjax.inference.noise.serial import mean_over_pairs
-from rmtjax.inference.noise.settled import Moving, Settled, following, moving_part, settle
-from rmtjax.inference.noise.stages import is_random_walk
-from rmtjax.inference.noise.state import Options, Prior, Stage
-from rmtjax.inference.noise.tables import COLUMNS, ROWS, Streamed
-from rmtjax.inference.noise.update import average
-from rmtjax.inference.noise.whiten import gain
-from rmtjax.inference.rank import count_components
+from rmtjax.inference.noise.residual import clear_rank, effective_length
+from rmtjax.inference.noise.scales import average
+from rmtjax.inference.noise.selection import fit_noise
+from rmtjax.inference.rank import LEAST_SCORE, most_components
+from rmtjax.inference.screening.screen import Screen, screen
+from rmtjax.inference.tables import Table
+
+# A row this many times as loud as most stops counting towards the average noise variance.
+WILD = 4
 
 
 class Analysis(NamedTuple):
-    """`scores @ loadings.mT` is the leading part of the centred data; loadings have unit length."""
+    """`scores @ loadings.mT` is the leading part of the centred data."""
 
     eigenvalues: Array
     dof: Array
     p: Array
-    pvalues: Array
+    test_scores: Array  # on the Tracy-Widom scale: entry j is for more than j components
     scores: Array
     loadings: Array
     mean: Array
     noise: Noise
     sound: Array
     walks: Array
+    # What follows is None for a spectrum.
+    centred: Table = None  # the table less its plain means
+    screen: Any = None
+    model: Any = None
 
 
-def analyse(
-    table: Array | Streamed, prior: Prior, options: Options, size: int, settled: Settled | None
-) -> Analysis:
-    """With up to `size` components. The search is made unless it is given."""
-    if settled is None:
-        settled = settle(constant(table), jax.tree.map(constant, prior), options)
-    seen, state, clipped = settled
-    part = moving_part(state.model, state.values, size)
-    if is_jax(prior):
-        part = following(table, prior, settled, options, size)
-    xp, model, shape, values = namespace(prior.dof), state.model, state.shape, part.values
-    white, sound = state.stage == Stage.WHITE, shape.p > 0
-    shape = shape._replace(dof=xp.where(sound, shape.dof, 1), p=xp.where(sound, shape.p, 1))
-    chances = state.pvalues
-    if may(state.edge != 1):  # it is known only once the components are out
-        test: Any = functools.partial(pvalues, options=options)
-        # Few gradients are of p-values, so nothing is kept for theirs.
-        test = jax.checkpoint(test) if is_jax(values) else test
-        chances = test(values, shape, state.edge, white, model.is_smooth)
+def analyse(table: Table, prior: Prior, options: Options) -> Analysis:
+    xp, thorough = namespace(prior.dof), options.auto and options.samples
+    centred, seen = screen(
+        table, prior.weights, center=options.center, thorough=thorough, gaps=options.gaps
+    )
+    estimated = xp.isnan(prior.dof)
+    runs = seen.centred_runs * estimated
+    dof = xp.maximum(seen.rows.kept.sum(1) - options.center - runs, 1)
+    prior = prior._replace(dof=xp.where(estimated, dof, prior.dof))
+    solution, whitened, clipped, walks, *_ = fit_noise(table, centred, seen, prior, options)
+    (rows, columns, signal), spectrum = solution.model, solution.spectrum
+    testable = spectrum.values > solution.filling_error[:, None]
+    tests = xp.where(testable, solution.bulk.scores, LEAST_SCORE)
+    rank = clear_rank(tests)
 
     # Back to the data's units, by the average variance of the noise.
-    row_scale, row_signal, row_noise = _scales(part.row_weight, seen.rows, ROWS)
-    column_scale, signal, noise = _scales(part.column_weight, seen.columns, COLUMNS)
+    row_scale, row_variance = _relative(rows, seen.rows.kept, ramp(-rows.scale, -2 * WILD, -WILD))
+    column_scale, variance = _relative(columns, seen.columns.kept, 1)
     if options.weighted:  # as in a weighted covariance
-        weights = squared(part.row_weight)
-        total = weights.sum(1) - options.center * dot(weights, weights) * reciprocal_or_zero(
-            weights.sum(1)
-        )
-        row_signal = row_noise = (seen.rows.kept.sum(1) - options.center) * reciprocal_or_zero(
-            total
-        )
-    signal, noise = signal * row_signal, noise * row_noise
-    eigenvalues = values * (noise / shape.dof)[:, None]
-
-    dof, p, effective = shape.dof, shape.p, 0 * shape.p
-    if options.weighted or (options.auto and may(~white)):
-        count = count_components(chances, options.alpha)
-        length, score = spread_excess(values, count, shape, options.beta)
-        spread = (~white | options.weighted) & (score > OTHER_LIMIT) & xp.isnan(prior.dof)
-        effective = spread * xp.maximum(length, xp.minimum(dof, p))
-        effective = constant(effective)
-        dof, p = (
-            xp.where(spread & is_long, effective, old)
-            for is_long, old in ((dof >= p, dof), (dof < p, p))
-        )
+        weights = seen.rows.kept / rows.scale**2
+        total = weights.sum(1)
+        total = total - options.center * dot(weights, weights) * reciprocal_or_zero(total)
+        row_variance = (seen.rows.kept.sum(1) - options.center) * reciprocal_or_zero(total)
+    variance, share = variance * row_variance, xp.ones_like(signal.shrinkage)
+    divisor = spectrum.dof
+    if may(seen.gaps):
+        overfit, share = _allowance_for_gaps(solution, seen, rank)
+        divisor = divisor * overfit ** (not options.known)
+    doubtful = whitened | options.weighted & (spectrum.dof >= spectrum.p)
+    dof, p, effective = effective_shape(spectrum, rank, doubtful & estimated, options.beta)
 
     report = Noise(
-        whitened=~white,
+        whitened=whitened,
         row_scale=row_scale,
         column_scale=column_scale,
-        row_correlation=mean_over_pairs(model.rows.lag, seen.rows.back)[0],
-        column_correlation=model.columns.lag,
-        row_partial_correlations=partial_correlations(model.rows.taps),
-        column_partial_correlations=partial_correlations(model.columns.taps),
+        row_correlation=rows.partials[:, 0],
+        column_correlation=columns.partials[:, :1] * seen.columns.kept,
+        row_partial_correlations=rows.partials * (order(rows.partials) > 1)[:, None],
+        column_partial_correlations=columns.partials * (order(columns.partials) > 1)[:, None],
+        column_innovation_scale=columns.scale / columns.prescale,
         row_use=seen.rows.use,
         column_use=seen.columns.use,
+        row_source=seen.rows.source,
         missing=seen.missing.astype(np.int32),
         clipped=clipped.astype(np.int32),
-        lost_dimensions=(shape.lost + shape.lost_rows).astype(np.int32),
+        lost_dimensions=(spectrum.lost + runs).astype(np.int32),
         effective_length=effective,
-        signal_share=_signal_share(part, seen, noise * reciprocal_or_zero(signal)),
-        known_variance=noise if options.known else xp.full_like(noise, xp.nan),
+        signal_share=share,
+        known_variance=variance if options.known else xp.full_like(variance, xp.nan),
+        most_rank=most_rank(spectrum, whitened),
+        no_bulk=whitened & has_no_bulk(spectrum, solution.bulk, rank),
     )
-    walks = is_random_walk(state, seen)
-    scores, loadings = normalised(*_with_copies(part.scores, part.loadings, seen))
-    mean = seen.mean + part.shift
-    return Analysis(eigenvalues, dof, p, chances, scores, loadings, mean, report, sound, walks)
+    eigenvalues = spectrum.values * (variance / divisor)[:, None]
+    scores, loadings = _with_copies(signal.scores, signal.loadings, seen)
+    sound = solution.rounds > 0
+    parts = scores, loadings, signal.mean, report, sound, walks, centred, seen, solution.model
+    return Analysis(eigenvalues, dof, p, tests, *parts)
 
 
-def _scales(weight: Array, positions: Positions, axis: int) -> tuple[Array, Array, Array]:
-    """Relative noise scales, and what the whitening divided the signal's and noise's power by."""
-    xp, scale = namespace(weight), reciprocal_or_zero(weight)
-    variance = scale**2 * reciprocal_or_zero(gain(positions, axis) ** 2 * positions.observed)
-    noise = average(variance, positions.kept)
-    relative = variance * reciprocal_or_zero(noise)[:, None]
-    relative = xp.sqrt(xp.where(weight > 0, relative, 1)) * positions.kept
-    return relative, average(scale**2, positions.kept), noise
+def effective_shape(
+    spectrum: Eigenvalues, rank: Array, allowed: Array, beta: int
+) -> tuple[Array, Array, Array]:
+    """dof and p, the larger lowered where the bulk is clearly wider than they explain; and that."""
+    xp, dof, p = namespace(spectrum.p), spectrum.dof, spectrum.p
+    if not may(allowed):
+        return dof, p, xp.zeros_like(p)
+    length, score = effective_length(spectrum, rank, beta)
+    wide, length = allowed & (score > OTHER_LIMIT), xp.maximum(length, spectrum.count)
+    return (
+        xp.where(wide & (dof >= p), length, dof),
+        xp.where(wide & (dof < p), length, p),
+        wide * length,
+    )
 
 
-def _signal_share(part: Moving, seen: Screen, dense: Array) -> Array:
-    """The share of each component's power that gaps leave in the spectrum.
+def most_rank(spectrum: Eigenvalues, whitened: Array) -> Array:
+    xp, count = namespace(spectrum.p), spectrum.count
+    return xp.where(whitened, most_components(count), xp.ceil(count - 1.5)).astype(np.int32)
 
-    It is `dense` for one that is spread evenly. One on few columns depends on their own gaps, and
-    is lost altogether in the rows that lack them all.
+
+def _relative(side: Side, kept: Array, counted: Array) -> tuple[Array, Array]:
+    """The scales with mean square 1, and their mean square."""
+    variance = average(side.scale**2, kept * counted)
+    return kept * side.scale * (variance + (variance == 0)) ** -0.5, variance[:, 0]
+
+
+def _allowance_for_gaps(solution: Solution, seen: Screen, rank: Array) -> tuple[Array, Array]:
+    """What gaps multiply the noise's eigenvalues by, and each component's excess over the noise.
+
+    Components take their degrees of freedom from the observed entries alone. One that lies on few
+    columns depends on their own gaps, and is lost altogether in the rows that lack them all.
     """
-    xp, columns = namespace(dense), seen.columns
-    if not may(seen.missing > 0):
-        return xp.ones((len(dense), part.loadings.shape[-1]), dense.dtype)
-    power = squared(part.loadings * part.column_weight[..., None])
-    power = (power * reciprocal_or_zero(power.sum(1, keepdims=True))).mT
-    sparsity = reciprocal_or_zero(columns.observed)
-    observed = reciprocal_or_zero(dot(power, sparsity[:, None]))
-    lost = xp.maximum(1 - observed, 1e-6) ** reciprocal_or_zero(dot(power, power))
-    share = (dense * average(sparsity, columns.kept))[:, None] * observed * (1 - lost)
-    return xp.where((seen.missing > 0)[:, None] & (share > 0), share, 1)
+    xp, spectrum, (_, columns, signal) = namespace(seen.missing), solution.spectrum, solution.model
+    observed = average(seen.columns.observed, seen.columns.kept)[:, 0]
+    room = (spectrum.dof - rank) * (spectrum.p - rank) / (spectrum.dof * spectrum.p)
+    absent = (1 - observed) / xp.maximum(room, 2 * (1 - observed) + 1e-6)
+    overfit = xp.minimum((1 - absent) * reciprocal_or_zero(observed), 1) + (observed == 0)
+
+    power = squared(signal.loadings / columns.scale[..., None]).mT
+    power = power * reciprocal_or_zero(power.sum(-1, keepdims=True))
+    share = dot(power, dilution(seen.columns)[:, None] ** 2)
+    share *= average(dilution(seen.rows) ** 2, seen.rows.kept)
+    absent = xp.maximum(1 - dot(power, seen.columns.observed[:, None]), 1e-6)
+    present = 1 - absent ** reciprocal_or_zero(dot(power, power))
+    # The noise along the component goes with those rows too.
+    values = spectrum.values[:, : share.shape[1]]
+    level = dot(spectrum.values, ~first(rank, spectrum.values.shape[1])) / (
+        room * spectrum.p + 1e-6
+    )
+    excess = xp.maximum(values * reciprocal_or_zero(level)[:, None] - 1, 1)
+    share *= present * excess / (excess + 1 - present) / overfit[:, None]
+    return overfit, xp.where((seen.missing > 0)[:, None] & (share > 0), share, 1)
 
 
 def _with_copies(scores: Array, loadings: Array, seen: Screen) -> tuple[Array, Array]:
-    xp = namespace(scores)
     if may(seen.rows.use != 0):
-        scores = xp.take_along_axis(scores, seen.rows.source[..., None], 1)
+        scores = picked(scores, seen.rows.source)
     if may(seen.columns.use != 0):
-        loadings = xp.take_along_axis(loadings, seen.columns.source[..., None], 1)
-        loadings = loadings * seen.multiple[..., None]
+        loadings = picked(loadings, seen.columns.source) * seen.multiple[..., None]
     return scores, loadings
-
-
-def normalised(scores: Array, loadings: Array) -> tuple[Array, Array]:
-    """The same product, from unit loadings whose largest entry is positive."""
-    xp = namespace(scores)
-    largest = xp.take_along_axis(loadings, squared(loadings).argmax(1)[:, None], 1)
-    loadings = loadings * reciprocal_or_zero(largest)
-    length = xp.sqrt(xp.maximum(squared(loadings).sum(1, keepdims=True), 0.5))
-    return scores * (largest * length), loadings / length

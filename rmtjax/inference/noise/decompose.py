@@ -1,104 +1,127 @@
-"""Principal components of the whitened table, through the Gram matrix of its shorter side."""
+"""The singular values and vectors of a whitened table, from its shorter side's Gram matrix."""
 
 from typing import Any, NamedTuple
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import epsilon, first, matmul, may, namespace
-from rmtjax.inference.noise.screen import Screen
-from rmtjax.inference.noise.tables import ROWS, Streamed, long_axis, sweep
+from rmtjax._core.either import (
+    choose,
+    constant,
+    epsilon,
+    first,
+    matmul,
+    may,
+    namespace,
+    reciprocal_or_zero,
+    root,
+)
+from rmtjax._core.members import picked, select
+from rmtjax.inference.tables import COLUMNS, ROWS, Table, combined, long_axis, sweep
 from rmtjax.linalg import eigh
 
-
-class Gram(NamedTuple):
-    """The table is u means' + left diag(values)^(1/2) right', with u the mean's direction."""
-
-    values: Array  # descending
-    vectors: Array  # left or right, whichever is shorter
-    means: Array
+# An eigenvalue under this share of the bulk's lower edge is a dependence that rounding has blurred.
+NEARLY_LOST = 0.03
 
 
-class Shape(NamedTuple):
+class Eigenvalues(NamedTuple):
+    """Those of X'X, descending, with the shape of the white noise that they are compared with."""
+
+    values: Array
     dof: Array
     p: Array
-    lost: Array  # to zero eigenvalues, from the fewer of the two
-    lost_rows: Array  # to centred runs of rows
+    lost: Array  # dimensions, to linear dependence, from the fewer of the two
+    rounding: Array  # what is below this is zero
+    exact: Array  # most of them are: the data have no noise
+
+    @property
+    def count(self) -> Array:
+        return namespace(self.p).minimum(self.dof, self.p)
+
+    @property
+    def length(self) -> Array:
+        return namespace(self.p).maximum(self.dof, self.p)
 
 
-def gram(table: Array | Streamed, direction: Array, *, solve: bool = True) -> Gram:
-    """Unless `solve`, only the means are worked out."""
+def gram_eigenpairs(
+    table: Table, direction: Array, means: Array, least: Array = None
+) -> tuple[Array, Array, Array]:
+    """Of the table less `direction` times `means`: values, shorter vectors, and rounding error.
+
+    A Gram matrix loses what lies below the precision times its top. In single precision that may
+    be the noise, so there the strong components are shrunk and the matrix is formed again.
+    """
     xp, tall = namespace(direction), long_axis(table) == ROWS
 
-    def multiply(block: Array, direction: Array, _: None) -> tuple[Any, Any]:
-        vectors = block.mT if tall else block
-        square = matmul(vectors, vectors.conj().mT) if solve else None
-        means = matmul(direction[:, None], block)[:, 0]
-        return (None, (means, square)) if tall else (square, (means, None))
+    def solve(mix: Array = None) -> tuple[Array, Array, Array]:
+        def mixed(vectors: Array) -> Array:
+            return vectors if mix is None else vectors - matmul(mix, vectors)
 
-    of_rows, (means, of_columns) = sweep(table, multiply, direction, None)
-    if not solve:
-        size = min(table.shape[1:])
-        nothing = xp.zeros((len(means), size, size), means.dtype)
-        return Gram(nothing[..., 0].real, nothing, means)
-    if tall:
-        square = of_columns - means[..., None] * means[:, None].conj()
-    else:
-        u = direction[..., None]
-        square = of_rows - u * matmul(u.mT, of_rows)
-        square = square - matmul(square, u) * u.mT
-    values, vectors = eigh(square)
-    return Gram(xp.maximum(values[:, ::-1], 0), vectors[..., ::-1], means)
+        def multiply(block: Array, *_: None) -> tuple[Any, Any]:
+            vectors = mixed(block.mT if tall else block)
+            square = matmul(vectors, vectors.conj().mT)
+            return (None, square) if tall else (square, None)
+
+        square = sweep(table, multiply, None, None)[tall]
+        if tall:
+            mean = mixed(means[..., None])
+            square -= mean * mean.conj().mT
+            if least is not None and may(least > 0):
+                lacking = xp.maximum(least - square.diagonal(axis1=1, axis2=2).real, 0)
+                square += lacking[..., None] * xp.eye(least.shape[1], dtype=least.dtype)
+        else:
+            u = direction[..., None]
+            square -= u * matmul(u.mT, square)
+            square -= matmul(square, u) * u.mT
+        values, vectors = eigh(square)
+        rounding = 4 * epsilon(values) * values.shape[1] ** 0.5 * constant(values[:, -1])
+        return xp.maximum(values[:, ::-1], 0), vectors[..., ::-1], rounding
+
+    values, vectors, _ = plain = solve()
+    if epsilon(values) < 1e-10:
+        return plain
+    cap = epsilon(values) ** 0.5 * values[:, :1] / 10
+    coarse = values[:, -values.shape[1] // 4] < cap[:, 0]
+
+    def deflated() -> tuple[Array, Array, Array]:
+        shrink = xp.maximum(values * reciprocal_or_zero(cap), 1) ** -0.4
+        small, *rest = solve(matmul(vectors * (1 - shrink)[:, None], vectors.conj().mT))
+        return select(coarse, (small / shrink**2, *rest), plain)
+
+    return choose(coarse.any(), deflated, lambda: plain)
 
 
-def nominal_shape(screen: Screen, center: bool, dof: Array) -> Shape:
-    """`dof` is the user's, or NaN."""
-    xp, p = namespace(dof), screen.columns.kept.sum(1)
-    lost = screen.centred_runs * xp.isnan(dof)
-    dof = xp.where(xp.isnan(dof), screen.rows.kept.sum(1) - center - lost, dof)
-    return Shape(dof, p, 0 * p, lost)
+def without_dependence(
+    values: Array, dof: Array, p: Array, rounding: Array, *, lenient: bool
+) -> Eigenvalues:
+    """A few zero eigenvalues come off the fewer of dof and p; if `lenient`, nearly zero ones too.
 
-
-def less_dependence(values: Array, shape: Shape, *, lenient: bool) -> tuple[Array, Shape, Array]:
-    """The eigenvalues and shape without linear dependence, and whether the data have no noise.
-
-    A few zero eigenvalues come off the fewer of dof and p. If `lenient`, so do those that rounding
-    or clipping has blurred: a thousand times below the noise's lower edge. Where most are zero,
-    the others are all components, and the zeros are the noise: that of rounding.
+    Where most are zero, the others are all components, and the zeros are the noise of rounding.
     """
-    xp, (dof, p, *_), eps, size = namespace(values), shape, epsilon(values), values.shape[1]
-    fewer = xp.floor(xp.minimum(dof, p))
-    expected, rounding = first(fewer, size), 4 * eps * values[:, 0] * fewer**0.5
-    zero = expected & (values <= rounding[:, None])
-    exact = 2 * zero.sum(1) > fewer
-    # Single precision has no room to spare between rounding and real noise.
-    negligible = rounding if eps < 1e-10 else eps * values[:, 0]
+    xp, size = namespace(values), values.shape[1]
+    count = xp.floor(xp.minimum(dof, p))
+    expected, negligible = first(count, size), rounding
+    exact = 2 * (expected & (values <= rounding[:, None])).sum(1) > count
     if lenient:
-        middle = (fewer // 2).clip(0, size - 1).astype(int)
-        typical = xp.take_along_axis(values, middle[:, None], 1)[:, 0]
-        edge = (1 - (fewer / (xp.maximum(dof, p) + 1)) ** 0.5) ** 2
-        negligible = xp.maximum(negligible, 1e-3 * edge * typical)
+        low = picked(values, xp.minimum(count - 1 - count // 8, size - 1).astype(int))
+        edge = xp.maximum(1 - (count**0.5 + 1) * xp.maximum(dof, p) ** -0.5, 0) ** 2
+        negligible = xp.maximum(rounding, NEARLY_LOST * edge * low)
     lost = (expected & (values <= negligible[:, None])).sum(1).astype(p.dtype) * ~exact
-    if may(exact):
-        level = xp.maximum((values * zero).sum(1) / xp.maximum(zero.sum(1), 1), eps * values[:, 0])
-        values = xp.where(exact[:, None] & zero, level[:, None].astype(values.dtype), values)
-    shape = Shape(dof - lost * (dof < p), p - lost * (dof >= p), lost, shape.lost_rows)
-    return values * first(xp.minimum(shape.dof, shape.p), size), shape, exact
+    values = xp.maximum(values, rounding[:, None]) * first(count - lost, size)
+    return Eigenvalues(values, dof - lost * (dof < p), p - lost * (dof >= p), lost, rounding, exact)
 
 
-def singular_pairs(
-    block: Array, found: Gram, direction: Array, means: Array, *, tall: bool
+def singular_vectors(
+    table: Table, direction: Array, means: Array, values: Array, short: Array
 ) -> tuple[Array, Array]:
-    """The left and right vectors over this block. Those of zero eigenvalues are zero."""
-    xp, short = namespace(block), found.vectors.conj()
-    positive = found.values > 0
-    scale = (positive * xp.where(positive, found.values, 1) ** -0.5)[:, None]
-    own = found.vectors * positive[:, None]
-    if tall:
-        left = matmul(block, short) - direction[..., None] * matmul(means[:, None], short)
-        return left * scale, own
-    return own, matmul(short.mT, block).mT * scale
+    """Left and right unit vectors: the centred table is about left sqrt(values) right'."""
+    scale = reciprocal_or_zero(root(values))[:, None]
+    short = short * (scale > 0)
+    if long_axis(table) == COLUMNS:
+        return short, combined(table, short.conj() * scale, ROWS)
+    return centred_product(table, direction, means, short.conj() * scale), short
 
 
-def leading(found: Gram, count: Array, width: int) -> Gram:
-    """The first `width` pairs, with zero eigenvalues past each member's `count`."""
-    values = found.values[:, :width] * first(count, width)
-    return Gram(values, found.vectors[..., :width].copy(), found.means)
+def centred_product(table: Table, direction: Array, means: Array, vectors: Array) -> Array:
+    """The table less `direction` times `means`, times the vectors."""
+    return combined(table, vectors, COLUMNS) - direction[..., None] * matmul(
+        means[:, None], vectors
+    )

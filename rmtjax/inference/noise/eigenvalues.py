@@ -3,51 +3,87 @@
 import numpy as np
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import may, namespace
+from rmtjax._core.either import epsilon, may, namespace, reciprocal_or_zero
 from rmtjax._core.members import select
-from rmtjax.inference.noise.admission import pvalues
-from rmtjax.inference.noise.analysis import Analysis
-from rmtjax.inference.noise.checks import spread_excess
-from rmtjax.inference.noise.decompose import Shape, less_dependence
+from rmtjax.inference.noise.analysis import Analysis, effective_shape, most_rank
+from rmtjax.inference.noise.bulk import has_no_bulk, observed_bulk
+from rmtjax.inference.noise.checks import OTHER_LIMIT
+from rmtjax.inference.noise.decompose import Eigenvalues, without_dependence
+from rmtjax.inference.noise.model import Options
 from rmtjax.inference.noise.report import Noise
-from rmtjax.inference.noise.state import Options
-from rmtjax.inference.rank import MOST_LENGTH, backed_by_spread, count_components
+from rmtjax.inference.noise.residual import clear_rank, effective_length
+from rmtjax.inference.rank import (
+    FIRST_TESTS,
+    known_variance_scores,
+    most_components,
+    passing_both,
+    sequential_scores,
+    tail_sums,
+)
+
+# The most that a spread, which may be zero, can say of the degrees of freedom.
+MOST_LENGTH = 1e7
 
 
 def analyse_spectrum(
     values: Array, dof: Array, p: Array, variance: Array, options: Options
 ) -> Analysis:
-    """Where `dof` is NaN it is estimated, from the spread of the eigenvalues that are noise."""
-    xp, size, bare = namespace(values), values.shape[1], namespace(dof).isnan(dof)
+    """By the white tests if the bulk has their spread, and otherwise against the observed bulk.
+
+    Where `dof` is NaN it is estimated from that spread.
+    """
+    xp, size, beta, bare = (
+        namespace(values),
+        values.shape[1],
+        options.beta,
+        namespace(dof).isnan(dof),
+    )
     sound = xp.isfinite(values).all(1) & (values[:, 0] > 0)
     values = xp.where(sound[:, None], values, 1)
-    # With fewer eigenvalues than variables, their number is the dof, and it is p that is in doubt.
-    wide = bare & (p > size)
-    nominal = Shape(xp.where(bare, xp.where(wide, size, MOST_LENGTH), dof), p, 0 * p, 0 * p)
-    values, shape, _ = less_dependence(values, nominal, lenient=False)
-    values = values * (nominal.dof / shape.dof)[:, None]
     unit = variance if options.known else values[:, 0]
-    plain, one = options._replace(auto=False), xp.ones_like(p)
-    chances = pvalues(values * (shape.dof / unit)[:, None], shape, one, sound, ~sound, plain)
+    # With fewer eigenvalues than variables, their number is the dof, and it is p that is in doubt.
+    dof = xp.where(bare, xp.where(p > size, size, MOST_LENGTH), dof)
+    values = values * (dof / unit)[:, None]
+    spectrum = without_dependence(
+        values, dof, p, 4 * epsilon(p) * size**0.5 * values[:, 0], lenient=False
+    )
+    eigenvalues = spectrum.values * (unit / spectrum.dof)[:, None]
 
-    dof, p, effective = shape.dof, shape.p, 0 * p
+    effective = xp.zeros_like(p)
     if may(bare):
-        count, alpha = xp.minimum(dof, p), options.alpha
-        backed = backed_by_spread(
-            0 * values, values, one * xp.inf, count, options.beta, alpha, one, ~sound
+        rank = _rough_rank(spectrum, options)
+        length = xp.clip(effective_length(spectrum, rank, beta)[0], spectrum.count, spectrum.length)
+        tall, effective = spectrum.dof >= spectrum.p, bare * length
+        spectrum = spectrum._replace(
+            dof=xp.where(bare & tall, length, spectrum.dof),
+            p=xp.where(bare & ~tall, length, spectrum.p),
         )
-        chances = select(bare, backed, chances)
-        rank = options.rank + (options.rank == 0) * count_components(chances, alpha)
-        length = spread_excess(values, rank, shape, options.beta)[0]
-        effective = bare * xp.minimum(xp.maximum(length, count), xp.maximum(dof, p))
-        dof, p = xp.where(bare & ~wide, effective, dof), xp.where(wide, effective, p)
+    if options.known:
+        values = eigenvalues * (spectrum.dof / unit)[:, None]
+        scores = known_variance_scores(values, spectrum.dof, spectrum.p, beta)
+    else:
+        shares = spectrum.values * reciprocal_or_zero(tail_sums(spectrum.values))
+        every = options.least_vectors > FIRST_TESTS
+        scores = sequential_scores(shares, spectrum.dof, spectrum.p, beta, every=every)
+
+    wide, no_bulk, dof, p = bare, xp.zeros_like(bare), spectrum.dof, spectrum.p
+    if options.auto:
+        rank = clear_rank(scores)
+        spread = effective_length(spectrum, rank, beta)[1] > OTHER_LIMIT
+        wide = bare | (spread | (rank > most_components(spectrum.count))) & ~spectrum.exact
+    if may(wide):
+        bulk = observed_bulk(spectrum, beta)
+        scores = select(wide, passing_both(bulk.scores, scores, spectrum.count), scores)
+        rank = clear_rank(scores)
+        dof, p, lowered = effective_shape(spectrum, rank, wide & ~bare, beta)
+        effective, no_bulk = effective + lowered, wide & has_no_bulk(spectrum, bulk, rank)
 
     none = xp.zeros(len(values), np.int32)
     noise = Noise(
         whitened=none > 0,
         row_scale=None,
         column_scale=None,
-        row_correlation=0 * one,
+        row_correlation=xp.zeros_like(p),
         column_correlation=None,
         row_partial_correlations=None,
         column_partial_correlations=None,
@@ -55,9 +91,20 @@ def analyse_spectrum(
         column_use=None,
         missing=none,
         clipped=none,
-        lost_dimensions=shape.lost.astype(np.int32),
+        lost_dimensions=spectrum.lost.astype(np.int32),
         effective_length=effective,
-        signal_share=one[:, None],
+        signal_share=xp.ones_like(p[:, None]),
         known_variance=variance,
+        most_rank=most_rank(spectrum, wide),
+        no_bulk=no_bulk,
     )
-    return Analysis(values, dof, p, chances, None, None, None, noise, sound, none > 0)
+    return Analysis(eigenvalues, dof, p, scores, None, None, None, noise, sound, none > 0)
+
+
+def _rough_rank(spectrum: Eigenvalues, options: Options) -> Array:
+    """For a spectrum of unknown length: from a bulk as wide as its lower half suggests."""
+    xp, half = namespace(spectrum.p), (spectrum.count // 2).astype(np.int32)
+    length = effective_length(spectrum, half, options.beta)[0]
+    length = xp.clip(length, spectrum.count, spectrum.length)
+    rough = spectrum._replace(dof=length, p=spectrum.count)
+    return clear_rank(observed_bulk(rough, options.beta).scores)

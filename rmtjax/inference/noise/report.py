@@ -13,7 +13,7 @@ class Use(enum.IntEnum):
     EMPTY = 1
     CONSTANT = 2
     COPY = 3
-    LINKED = 4  # a near copy of the column before it, among many such runs
+    LINKED = 4  # a near copy: of the column before it, among many such runs, or of another row
 
 
 class Noise(NamedTuple):
@@ -24,7 +24,7 @@ class Noise(NamedTuple):
         row_scale, column_scale: relative standard deviations, with mean square 1; zero where a
             row or column was set aside.
         row_correlation: between neighbouring rows.
-        column_correlation: of each column with the last one kept before it.
+        column_correlation: the same, for each column that is kept.
         row_use, column_use: a `Use` for each; zero is `KEPT`.
         missing: how many entries are NaN.
         clipped: how many outlying entries were pulled in.
@@ -37,6 +37,10 @@ class Noise(NamedTuple):
         row_partial_correlations, column_partial_correlations: at lags 1, 2, ..., up to the order
             of the autoregression; all zero unless that is above the first.
         covariance: the matrix that was passed as `noise`, over its mean variance, or None.
+        column_innovation_scale: the part of `column_scale` that applies after the autoregression.
+        row_source: for each row, the one that it is a copy or a near copy of, or its own number.
+        most_rank: the most components that can be told from this kind of noise.
+        no_bulk: whether the eigenvalues fall away with no edge between signal and noise.
     """
 
     whitened: Array
@@ -55,3 +59,7 @@ class Noise(NamedTuple):
     row_partial_correlations: Array
     column_partial_correlations: Array
     covariance: Array | None = None
+    column_innovation_scale: Array | None = None
+    row_source: Array = None
+    most_rank: Array | None = None
+    no_bulk: Array | None = None

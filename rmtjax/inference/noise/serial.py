@@ -1,107 +1,139 @@
-"""Correlation between neighbouring rows, or columns: a first-order autoregression along each."""
+"""Serial correlation: the signs of it, the filters that are fitted, and what they gain."""
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, may, namespace, reciprocal_or_zero
-from rmtjax.inference.noise.tables import products
+from rmtjax._core.either import dot, first, namespace, reciprocal_or_zero, root
+from rmtjax._core.members import replaced
+from rmtjax.inference.noise import autoregression
+from rmtjax.inference.noise.bulk import ramp
+from rmtjax.inference.noise.components import Solution, Whitened
+from rmtjax.inference.noise.model import Options, Prior, Side
+from rmtjax.inference.noise.residual import Residual, effective_length
+from rmtjax.inference.noise.scales import average, pooled
+from rmtjax.inference.rank import tail_sums
+from rmtjax.inference.screening.screen import Screen
+from rmtjax.inference.tables import (
+    COLUMNS,
+    ROWS,
+    Table,
+    less,
+    neighbour_products,
+    products,
+    scaled,
+    sums_of_squares,
+)
 
-# In standard errors.
-SERIAL_LIMIT = 3.3
-# The effective degrees of freedom take care of a correlation smaller than this.
-LEAST_CORRELATION = 0.05
-# With fewer neighbours than this, their correlation cannot be told from a component.
-LEAST_PAIRS = 7
-# With fewer than this, correlations that come and go may be factors whose columns stand together.
-MANY_PAIRS = 256
-# Of the columns, those that must be correlated with their neighbours.
-LEAST_SHARE = 0.15
-
-
-def steps_back(kept: Array, block_starts: Array) -> Array:
-    """How far back each kept position's neighbour is, past any set aside; zero if it has none."""
-    xp = namespace(kept)
-    places = xp.arange(kept.shape[1], dtype="int32")
-    last = xp.maximum.accumulate(xp.where(kept, places, -1), axis=1)
-    last = xp.concatenate([last[:, :1] * 0 - 1, last[:, :-1]], 1)
-    return xp.where(kept & (last >= block_starts), places - last, 0)
-
-
-def _along(vector: Array, array: Array, axis: int) -> Array:
-    shape = [len(vector)] + [1] * (array.ndim - 1)
-    shape[axis] = vector.shape[1]
-    return vector.reshape(shape)
-
-
-def neighbours(array: Array, back: Array, axis: int = 1) -> Array:
-    """Each position's neighbour. Where it has none the value is arbitrary."""
-    xp = namespace(array)
-    if not may(back > 1):
-        return xp.roll(array, 1, axis)
-    index = xp.arange(back.shape[1], dtype=back.dtype) - back
-    return xp.take_along_axis(array, _along(index, array, axis), axis)
+# From this normal score, a filter is tried.
+SUSPICION = 2.5
+# Below this correlation in the residual, the longer side's filter waits for a decomposition:
+# before one, it would take in the components that are smooth along that side.
+STRONG_CORRELATION = 0.3
+# Tracy-Widom scores between which a component is left out of a filter's fit. They are high, since
+# serial noise that is not yet filtered has large eigenvalues too.
+LEFT_OUT_SCORES = 4, 16
 
 
-def neighbour_products(block: Array, back: Array, axis: int) -> Array:
-    """The sum of products of each row, or column, with its neighbour."""
-    if may(back > 1):
-        return products(block, neighbours(block, back, axis), axis) * (back > 0)
-    xp, before = namespace(block), (slice(None),) * axis
-    sums = products(block[(*before, slice(1, None))], block[(*before, slice(-1))], axis)
-    return xp.concatenate([xp.zeros((len(sums), 1), sums.dtype), sums], 1) * (back > 0)
+def serial_scores(residual: Residual, screen: Screen, options: Options) -> tuple[Array, Array]:
+    """Normal scores of the correlation between neighbours: in the residual, and in the components.
 
-
-def filtered(array: Array, lag: Array, back: Array, axis: int = 1) -> Array:
-    """The innovations of a unit-variance autoregression, with a coefficient for each position."""
-    if not may(lag != 0):
-        return array
-    lag = _along(lag, array, axis)
-    return (array - lag * neighbours(array, back, axis)) * (1 - lag**2) ** -0.5
-
-
-def mean_over_pairs(values: Array, back: Array) -> tuple[Array, Array]:
-    """The mean over positions that have a neighbour, and their number."""
-    pairs = (back > 0).astype(values.dtype)
-    count = pairs.sum(1)
-    return dot(values, pairs) * reciprocal_or_zero(count), count
-
-
-def is_serial(correlations: Array, back: Array, length: Array) -> Array:
-    """Is their mean beyond chance, if each comes from `length` independent products?"""
-    mean, pairs = mean_over_pairs(correlations, back)
-    return (pairs >= LEAST_PAIRS) & (mean**2 * pairs * length > SERIAL_LIMIT**2)
-
-
-def coefficients(
-    correlations: Array, back: Array, length: Array, *, vary: bool, is_chain: Array = True
-) -> Array:
-    """Zero unless serial. If they `vary` beyond chance, each is only pulled towards the mean.
-
-    A few that vary are serial only where the first guess has seen that the columns form a chain.
+    Each is the larger of that along the rows and that along the columns.
     """
-    xp, (mean, pairs) = namespace(back), mean_over_pairs(correlations, back)
-    lag = mean[:, None] + 0 * correlations
-    serial = is_serial(correlations, back, length) & (abs(mean) > LEAST_CORRELATION)
-    if vary:
-        spread = mean_over_pairs((correlations - lag) ** 2, back)[0] * length
-        noise = (1 - correlations.clip(-1, 1) ** 2) ** 2
-        limit = 1.4 + 2 * (2 / xp.maximum(pairs, 1)) ** 0.5
-        real = spread > limit * mean_over_pairs(noise, back)[0]
-        own = (lag + (correlations - lag) * (1 - noise * reciprocal_or_zero(spread)[:, None])).clip(
-            -0.95, 0.95
+    xp, k = namespace(residual.level), residual.rank.astype(residual.level.dtype)
+    # A lost dimension is taken for the constant one, as when shares sum to one.
+    lost = residual.lost / xp.maximum(screen.columns.kept.sum(1), 1)
+    sides = [(COLUMNS, residual.right, screen.columns.kept, residual.height, lost)]
+    if options.samples:
+        sides.append((ROWS, residual.left, screen.rows.kept, residual.width, residual.centring))
+    of_residual = of_components = 0
+    for axis, vectors, kept, series, centring in sides:
+        length, pairs = kept.sum(1), dot(kept[:, 1:], kept[:, :-1])
+        unit = (length >= autoregression.LEAST_LENGTH) * reciprocal_or_zero(pairs**0.5)
+        lags = products(vectors[:, 1:], vectors[:, :-1], COLUMNS).sum(1)
+        lagged = neighbour_products(residual.table, axis).sum(1)
+        lagged = lagged * reciprocal_or_zero(residual.level * series)
+        lagged += lags + centring * (1 - centring) * length
+        of_residual = xp.maximum(of_residual, abs(lagged) * unit * series**0.5)
+        lags = abs(lags + k * centring) * length * unit * reciprocal_or_zero(k**0.5)
+        of_components = xp.maximum(of_components, lags * (length <= series + k + 1))
+    return of_residual, of_components
+
+
+def may_be_serial(
+    solution: Solution, residual: Residual, screen: Screen, options: Options
+) -> tuple[Array, Array]:
+    """Whether a filter is worth trying, and whether the residual's correlation is strong."""
+    xp, spectrum = namespace(residual.level), solution.spectrum
+    spread = effective_length(spectrum, residual.rank, options.beta)[1]
+    scores = xp.stack([spread, *serial_scores(residual, screen, options)])
+    strong = scores[1] > STRONG_CORRELATION * (residual.height * residual.width) ** 0.5
+    return (scores.max(0) > SUSPICION) & ~spectrum.exact, strong
+
+
+def with_filters(
+    sides: tuple[Side, Side],
+    state: Solution,
+    white: Whitened,
+    strong: Array,
+    screen: Screen,
+    prior: Prior,
+    options: Options,
+) -> tuple[Side, Side]:
+    """The `sides` with autoregressions, each fitted to the table whitened along the other side.
+
+    The components are shrunk to the size of white noise first, and so is the mean.
+    """
+    xp, spectrum, size = namespace(prior.dof), state.spectrum, white.singular.shape[1]
+    out = ramp(state.bulk.scores[:, :size], *LEFT_OUT_SCORES) * first(spectrum.count // 2, size)
+    k, values = out.sum(1), spectrum.values[:, :size]
+    width, height = (xp.maximum(count - k, 1) for count in (screen.columns.kept.sum(1), prior.dof))
+    level = (dot(values, 1 - out) + spectrum.values[:, size:].sum(1)) / (width * height)
+    level = xp.where(level > 0, level, 1)  # before any decomposition
+    begun = strong | (spectrum.values[:, 0] > 0)
+
+    def excess(series: Array) -> Array:
+        shrunk = root(values * (1 - out) + out * (level * series)[:, None])
+        return (white.singular - shrunk)[:, None]
+
+    def refitted(axis: int, table: Table, series: Array, for_mean: Array) -> Side:
+        new, old, kept = sides[axis - ROWS], state.model[:2][axis - ROWS], screen[axis - ROWS].kept
+        squares = sums_of_squares(table, axis) + for_mean
+        variances = pooled(squares / average(squares, kept) * old.prescale**2, kept, series)
+        prescale = replaced(old.is_filtered, variances**0.5, new.scale)
+        table = scaled(table, old.prescale / prescale, axis)
+        sums = autoregression.lagged_products(table, kept > 0, axis, new.partials.shape[1])
+        partials = autoregression.burg(
+            sums + average(for_mean, kept)[..., None], kept.sum(1), series
         )
-        lag = xp.where(real[:, None], own, lag)
-        # Taking out many such factors leaves a little correlation behind, too.
-        plain = ~real & (abs(mean) > 2 * LEAST_CORRELATION)
-        serial &= plain | is_chain | (pairs >= MANY_PAIRS)
-        # A few correlated runs are factors, however strong: most neighbours must take part.
-        chance = 2 * length[:, None] ** -0.5
-        signs = (correlations / chance).clip(-1, 1)
-        serial &= is_serial(signs, back, 4) & (abs(mean_over_pairs(signs, back)[0]) > LEAST_SHARE)
-    return lag.clip(-0.999, 0.999) * (back > 0) * serial[:, None]
+        partials = partials * (begun | (kept.sum(1) <= series + 1))[:, None]
+        return Side(new.scale, replaced(partials.any(1), prescale, new.scale), partials)
+
+    rows = sides[0]
+    if options.samples:
+        down = white.constant, white.unfiltered_left * excess(width)
+        table = less(white.columns_only, down, (white.means, white.right))
+        rows = refitted(ROWS, table, width, (level * width)[:, None] * white.constant**2)
+    down = white.direction, white.left * excess(height)
+    table = less(white.rows_only, down, (white.unfiltered_means, white.unfiltered_right))
+    return rows, refitted(COLUMNS, table, height, xp.zeros_like(screen.columns.kept))
 
 
-def come_and_go(correlations: Array, back: Array, length: Array) -> Array:
-    """Do they vary by much of their mean, and beyond chance? Those of sorted replicates do."""
-    mean, pairs = mean_over_pairs(correlations, back)
-    variance = mean_over_pairs((correlations - mean[:, None]) ** 2, back)[0]
-    chance = (2 + SERIAL_LIMIT * (2 * reciprocal_or_zero(pairs)) ** 0.5) / length
-    return variance > namespace(back).maximum(chance, mean**2 / 2)
+def deviance(solution: Solution, screen: Screen, prior: Prior, options: Options) -> Array:
+    """Minus twice the log-likelihood with the best rank, penalised as by the AIC and the BIC."""
+    xp, (rows, columns, _), spectrum = namespace(prior.dof), solution.model, solution.spectrum
+    dof, p = prior.dof, xp.maximum(screen.columns.kept.sum(1), 1)
+
+    def log_determinant(side: Side, kept: Array) -> Array:
+        lags = 1 + xp.arange(side.partials.shape[1], dtype=kept.dtype)
+        pairs = kept.sum(1, keepdims=True) - lags
+        return 2 * dot(xp.log(side.scale), kept) + dot(pairs, xp.log1p(-(side.partials**2)))
+
+    cost = p * log_determinant(rows, screen.rows.kept)
+    cost += dof * log_determinant(columns, screen.columns.kept)
+    cost += options.center * p * xp.log(solution.mean_precision + 1e-30)
+    cost += xp.log(dof * p) * sum((side.partials != 0).sum(1) for side in (rows, columns))
+
+    values, m = xp.maximum(spectrum.values, 1e-30), xp.minimum(dof, p)[:, None]
+    k, logs = xp.arange(values.shape[1], dtype=m.dtype), xp.log(values)
+    left = xp.maximum(m - k, 1)
+    logs = xp.cumsum(logs, 1) - logs + left * xp.log(tail_sums(values) / left)
+    by_rank = xp.maximum(dof, p)[:, None] * logs + 2 * k * (m - (k - 1) / 2)
+    return cost + xp.where(2 * k <= spectrum.count[:, None], by_rank, xp.inf).min(1)

@@ -1,0 +1,1 @@
+"""What is set aside before any noise model is fitted."""
