@@ -33,7 +33,7 @@ def is_quicker(law: Any, x: np.ndarray, method: str) -> bool:
         return False
     values = np.count_nonzero(x == x) * (1 if METHODS[method][0] else VALUES_A_QUANTILE)
     steps = max(law.size.max() + RUN_UP, LEAST_STEPS)
-    return values * steps < STEPS_BEFORE_COMPILING
+    return bool(values * steps < STEPS_BEFORE_COMPILING)
 
 
 @np.errstate(all="ignore")  # in branches that are not taken
