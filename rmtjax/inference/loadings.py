@@ -1,6 +1,6 @@
 """How strongly each variable goes with each component, before and after a rotation."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -8,10 +8,8 @@ import numpy as np
 from rmtjax._core.arrays import Array, is_traced
 from rmtjax._core.either import namespace, reciprocal_or_zero
 from rmtjax._core.labels import labelled
+from rmtjax.inference.fields import FitFields
 from rmtjax.inference.rotation import ROTATIONS
-
-if TYPE_CHECKING:
-    from rmtjax.inference.result import SpikeFit
 
 
 class Rotated(NamedTuple):
@@ -19,7 +17,7 @@ class Rotated(NamedTuple):
 
     Attributes:
         loadings: variables by components. After oblimin these are the pattern coefficients.
-        scores: samples by components, each with unit variance.
+        scores: samples by components, each with unit variance; None for a fit of `Moments`.
         correlations: between the rotated components; the identity after varimax.
     """
 
@@ -34,7 +32,7 @@ def _root(squares: Array) -> Array:
     return xp.where(squares > 0, xp.sqrt(xp.where(squares > 0, squares, 1)), 0 * squares)
 
 
-def _standardizer(fit: "SpikeFit") -> Array:
+def _standardizer(fit: FitFields) -> Array:
     """Each column's reciprocal standard deviation, as a column."""
     if fit.column_variance is None:
         raise ValueError(
@@ -44,15 +42,20 @@ def _standardizer(fit: "SpikeFit") -> Array:
     return reciprocal_or_zero(_root(fit.column_variance))[..., None]
 
 
-def unrotated(fit: "SpikeFit", standardized: bool) -> Array:
+def _deviations(fit: FitFields) -> Array:
+    """Of each component's scores. A covariance has none, and its shares give their variances."""
+    if (scores := fit.scores_by_component) is None:
+        return _root(fit.variance_share * fit.column_variance.sum(-1, keepdims=True))
+    return _root((scores * scores.conj()).real.sum(-1) / (scores.shape[-1] - 1))
+
+
+def unrotated(fit: FitFields, standardized: bool) -> Array:
     """Each component times its scores' standard deviation, and over each column's if asked."""
-    scores = fit.scores_by_component
-    deviations = _root((scores * scores.conj()).real.sum(-1) / (scores.shape[-1] - 1))
-    loadings = (fit.components * deviations[..., None]).mT
+    loadings = (fit.components * _deviations(fit)[..., None]).mT
     return loadings * _standardizer(fit) if standardized else loadings
 
 
-def rotated(fit: "SpikeFit", rotation: str | None, standardized: bool = True) -> Rotated:
+def rotated(fit: FitFields, rotation: str | None, standardized: bool = True) -> Rotated:
     """As plain arrays. With no rotation, the fit's own scores stand beside their loadings."""
     if rotation is not None and rotation not in ROTATIONS:
         raise ValueError(f"rotation must be 'varimax', 'oblimin' or None, not {rotation!r}.")
@@ -62,19 +65,23 @@ def rotated(fit: "SpikeFit", rotation: str | None, standardized: bool = True) ->
     scores, size = fit.scores_by_component, fit.components.shape[-2]
     R = np.tile(np.eye(size), (*np.shape(fit.rank), 1, 1))
     if rotation is None:
-        return Rotated(unrotated(fit, standardized), scores.mT, R)
+        return Rotated(unrotated(fit, standardized), None if scores is None else scores.mT, R)
     # The standardised loadings set the rotation, so that units do not sway it.
     known = standardized or fit.column_variance is not None
     guide = fit.components.mT * (_standardizer(fit) if known else 1)
     correlations = R.copy()
     for member, rank in np.ndenumerate(fit.rank):
         if rank > 0:
-            root = _covariance_root(scores[member][:rank].astype(float))
+            if scores is None:
+                root = np.diag(_deviations(fit)[member][:rank].astype(float))
+            else:
+                root = _covariance_root(scores[member][:rank].astype(float))
             turn = _ordered(guide[member][:, :rank] @ root, rotation)
             R[member][:rank, :rank] = root @ turn
             correlations[member][:rank, :rank] = np.linalg.inv(turn.T @ turn)
     loadings = (guide if standardized else fit.components.mT) @ R
-    return Rotated(loadings, (np.linalg.inv(R) @ scores).mT, correlations)
+    turned = None if scores is None else (np.linalg.inv(R) @ scores).mT
+    return Rotated(loadings, turned, correlations)
 
 
 def _covariance_root(scores: np.ndarray) -> np.ndarray:
@@ -95,7 +102,7 @@ def prefix(rotation: str | None) -> str:
     return "RC" if rotation else "PC"
 
 
-def with_labels(fit: "SpikeFit", parts: Rotated, rotation: str | None) -> Rotated:
+def with_labels(fit: FitFields, parts: Rotated, rotation: str | None) -> Rotated:
     name = prefix(rotation)
     firsts = zip(parts, ("columns", "rows", name), strict=True)
     return Rotated(*(labelled(part, fit.labels, first, name) for part, first in firsts))

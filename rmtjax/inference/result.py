@@ -4,7 +4,7 @@ import enum
 import functools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,23 +20,23 @@ from rmtjax._core.drafts import replacing
 from rmtjax._core.either import first, matmul, namespace, resized
 from rmtjax._core.labels import (
     HasLabels,
-    Labels,
     labelled,
     labelled_scores,
     labels_of,
     matched_table,
 )
+from rmtjax._core.labels import Labels as Labels  # pickles of 0.1.0 look for it here
 from rmtjax._core.members import flattened, with_batch
 from rmtjax._core.placement import on_host_or_staged
 from rmtjax.inference import eigenvectors
+from rmtjax.inference.fields import FitFields
 from rmtjax.inference.intervals import Estimate, profile_intervals
 from rmtjax.inference.loadings import Rotated, rotated, unrotated, with_labels
-from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.projection import least_squares
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.storage import read_fields, write_fit
 from rmtjax.inference.summary import Summary, summarise
-from rmtjax.linalg import Spectrum, matrix_function
+from rmtjax.linalg import matrix_function
 
 
 class Status(enum.IntEnum):
@@ -51,11 +51,12 @@ class Status(enum.IntEnum):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class SpikeFit(HasLabels):
+class SpikeFit(FitFields, HasLabels):
     """The result of `fit_spikes`, a pytree. For a stack every field has its batch axes in front.
 
     Past a member's rank, the spike is the noise variance, the overlap 0, the p-value 1, and the
-    component and scores zero. A fit to a `Spectrum` has no components, mean or scores.
+    component and scores zero. A fit to a `Spectrum` has no components, mean or scores, and
+    one to `Moments` has no scores.
 
     Attributes:
         spectrum: the eigenvalues that were fitted, after any whitening.
@@ -72,24 +73,8 @@ class SpikeFit(HasLabels):
         variance_share: what each component adds to the explained variance of the table as given.
         standardized_variance_share: the same, with every column scaled to unit variance.
         column_variance: of each column, as given.
+        rank_given: whether `rank` was passed, and not found by the tests.
     """
-
-    spectrum: Spectrum
-    rank: Array
-    spikes: Array
-    noise_variance: Array
-    pvalues: Array
-    overlaps: Array
-    components: Array
-    mean: Array
-    noise: Noise
-    status: Array
-    scores_by_component: Array
-    alpha: float = field(metadata={"static": True})
-    labels: Labels | None = field(default=None, metadata={"static": True})
-    column_variance: Array = None
-    variance_share: Array = None
-    standardized_variance_share: Array = None
 
     AXES: ClassVar = {
         **dict.fromkeys(["spikes", "pvalues", "overlaps"], ("PC",)),
@@ -130,7 +115,7 @@ class SpikeFit(HasLabels):
         self._need_data("components")
         X_new = matched_table(X_new, self.labels)
         labels = labels_of(X_new)
-        if np.ndim(X_new) == 1:
+        if labels is None and np.ndim(X_new) == 1:
             return self.transform(as_table([X_new], "X_new"))[..., 0, :]
         table, p = as_table(X_new, "X_new"), self.components.shape[-1]
         if table.shape[-1] != p or table.shape[:-2] not in ((), np.shape(self.rank)):
@@ -161,7 +146,8 @@ class SpikeFit(HasLabels):
         if self.labels:
             columns = self.labels.columns if columns is None else columns
             rows = self.labels.rows if rows is None else rows
-        return summarise(jax.tree.map(np.asarray, self), columns, rows)
+        fit = jax.tree.map(np.asarray, self)
+        return summarise(fit, fit.confidence_interval, columns, rows)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the spectrum against the fitted law, or if it is short, a scree plot."""
@@ -205,6 +191,8 @@ class SpikeFit(HasLabels):
     def _need_data(self, what: str) -> None:
         if self.components is None:
             raise ValueError(f"A fit to a spectrum has no {what}. Fit the data themselves.")
+        if what == "scores" and self.scores_by_component is None:
+            raise ValueError("A fit to a covariance has no scores. Pass samples to transform.")
 
     def _transform_block(self, block: Array) -> Array:
         xp, batch = namespace(block), np.shape(self.rank)

@@ -5,17 +5,15 @@ import importlib.util
 import json
 import zipfile
 import zlib
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
 from rmtjax._core.arrays import is_traced
 from rmtjax._core.labels import Labels
+from rmtjax.inference.fields import FitFields
 from rmtjax.inference.noise.report import Noise
 from rmtjax.linalg import Spectrum
-
-if TYPE_CHECKING:
-    from rmtjax.inference.result import SpikeFit
 
 # Raise it when a field is added or changes its meaning, and go on reading the earlier versions.
 VERSION = 1
@@ -34,7 +32,7 @@ DAMAGE = (
 )
 
 
-def write_fit(fit: "SpikeFit", file: IO[bytes]) -> None:
+def write_fit(fit: FitFields, file: IO[bytes]) -> None:
     if is_traced(fit):
         raise ValueError("Saving needs values. Return the fit from the traced function.")
     fields = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
@@ -85,6 +83,7 @@ def _fields(arrays: dict[str, Any], manifest: dict[str, Any]) -> dict[str, Any]:
         "spectrum": Spectrum.tree_unflatten(manifest["beta"], spectrum),
         "noise": Noise(**under("noise")),
         "alpha": float(arrays["alpha"]),
+        "rank_given": bool(arrays["rank_given"]),
         "labels": labels,
     }
 

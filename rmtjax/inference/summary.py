@@ -2,44 +2,44 @@
 
 import html
 import textwrap
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
+from rmtjax.inference.fields import FitFields
 from rmtjax.inference.wording import (
     LEAST_PVALUE,
     Names,
     describe_components,
     describe_noise,
+    finding,
+    leading_variables,
     plural,
     size,
+    standardized_shares,
+    variance_shares,
 )
 
-if TYPE_CHECKING:
-    from rmtjax.inference.result import SpikeFit
-
-HEADINGS = (
-    "component",
-    "sample eigenvalue",
-    "spike",
-    "95% interval",
-    "share of variance",
-    "overlap",
-    "p-value",
-    "note",
-)
 STACK_HEADINGS = ("member", "rank", "top spike", "noise variance", "noise", "status")
 MEMBERS_SHOWN, MOST_INTERVALS = 20, 64
 
 
 class Summary(str):
-    """The text, with its parts as plain strings: `title`, `headings`, `rows` and `sentences`."""
+    """The text, with its parts as plain strings.
+
+    Attributes:
+        title: the finding, in one sentence.
+        headings, rows: the table of components.
+        leading: a line on each of the first components, with the variables that load on it most.
+        sentences: what was assumed and done, and how to read the table.
+    """
 
     title: str  # type: ignore[assignment]
     headings: tuple[str, ...]
     rows: Sequence[tuple[str, ...]]
     sentences: list[str]
+    leading: Sequence[str]
 
     def __new__(
         cls,
@@ -47,20 +47,22 @@ class Summary(str):
         headings: tuple[str, ...],
         rows: Sequence[tuple[str, ...]],
         sentences: list[str],
+        leading: Sequence[str] = (),
     ) -> Self:
         widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
         table = [
             "  ".join([*map(str.rjust, cells[:-1], widths), cells[-1]]).rstrip()
             for cells in (headings, *rows)
+            if rows
         ]
-        words = [textwrap.fill(sentence, 100, break_on_hyphens=False) for sentence in sentences]
-        parts = [title, "\n".join(table) if rows else "", "\n".join(words)]
+        parts = [_wrapped([title]), "\n".join(table), _wrapped(leading), _wrapped(sentences)]
         self = super().__new__(cls, "\n\n".join(part for part in parts if part))
         self.title, self.headings, self.rows, self.sentences = title, headings, rows, sentences
+        self.leading = leading
         return self
 
     def __getnewargs__(self) -> tuple[Any, ...]:  # type: ignore[override]
-        return self.title, self.headings, self.rows, self.sentences
+        return self.title, self.headings, self.rows, self.sentences, self.leading
 
     def __repr__(self) -> str:
         return str(self)
@@ -74,59 +76,64 @@ class Summary(str):
         table = f"<table>{head}<tbody>{body}</tbody></table>" if self.rows else ""
         # Those classes keep a notebook from reading dollar signs in names as mathematics.
         opening = '<div class="tex2jax_ignore mathjax_ignore">'
-        return f"{opening}{tagged('p', [self.title])}{table}{tagged('p', self.sentences)}</div>"
+        words = tagged("p", [*self.leading, *self.sentences])
+        return f"{opening}{tagged('p', [self.title])}{table}{words}</div>"
+
+
+def _wrapped(sentences: Sequence[str]) -> str:
+    return "\n".join(textwrap.fill(text, 100, break_on_hyphens=False) for text in sentences)
 
 
 def summarise(
-    fit: "SpikeFit", columns: Sequence[Any] | None, rows: Sequence[Any] | None
+    fit: FitFields,
+    intervals: Callable[[], tuple[np.ndarray, np.ndarray]],
+    columns: Sequence[Any] | None,
+    rows: Sequence[Any] | None,
 ) -> Summary:
+    """Of a fit in NumPy arrays. `intervals` gives the low and high ends of the spikes'."""
     if np.ndim(fit.rank):
         return _of_stack(fit)
     if fit.rank < 0:
-        return Summary(f"The fit failed: {_status(fit, ())}.", HEADINGS, [], [])
-    rank, spectrum = int(fit.rank), fit.spectrum
-    names = Names(fit, columns, rows)
+        return Summary(f"The fit failed: {_status(fit, ())}.", (), [], [])
+    rank, spectrum, names = int(fit.rank), fit.spectrum, Names(fit, columns, rows)
     notes, sentences = describe_components(fit, names)
-    headings, shares = list(HEADINGS), fit.variance_share
-    if shares is None:
-        shares = fit.spikes / (fit.spikes[:rank].sum() + (spectrum.p - rank) * fit.noise_variance)
-    if fit.noise.whitened:
-        headings[1:3] = "whitened eigenvalue", "whitened spike"
-        if fit.variance_share is None:
-            headings[4] = "share of whitened variance"
-    intervals = [""] * rank
+    ends = [""] * rank
     if rank <= MOST_INTERVALS:
-        intervals = [f"{a:.4g} to {b:.4g}" for a, b in zip(*fit.confidence_interval(), strict=True)]
+        ends = [f"{low:.4g} to {high:.4g}" for low, high in zip(*intervals(), strict=True)]
     else:
         sentences.append("So many intervals take long to find: confidence_interval() gives them.")
-    cells = [
-        (
-            str(j + 1),
-            f"{spectrum.eigenvalues[j]:.4g}",
-            f"{fit.spikes[j]:.4g}",
-            intervals[j],
-            f"{100 * shares[j]:.3g}%",
-            f"{fit.overlaps[j]:.2f}",
-            f"{fit.pvalues[j]:.2g}" if fit.pvalues[j] > LEAST_PVALUE else f"< {LEAST_PVALUE}",
-            notes[j],
-        )
-        for j in range(rank)
-    ]
-    real = int((fit.pvalues[:rank] < fit.alpha).sum())
-    found = plural(rank, "component") + (f", {real} significant" if real < rank else "")
-    title = (
-        f"Rank {rank}: {found if rank else 'no component stands out from the noise'} at alpha = "
-        f"{fit.alpha:g}. Noise variance {fit.noise_variance:.4g}, with p = {size(spectrum.p)} and "
-        f"dof = {size(spectrum.dof)}."
+    whitened, standardized = "whitened " * bool(fit.noise.whitened), standardized_shares(fit)
+    share = f"share of {whitened * (fit.variance_share is None)}variance"
+    table = {
+        "component": [str(j + 1) for j in range(rank)],
+        f"{whitened or 'sample '}eigenvalue": [f"{x:.4g}" for x in spectrum.eigenvalues[:rank]],
+        f"{whitened}spike": [f"{x:.4g}" for x in fit.spikes],
+        "95% interval": ends,
+        share: [f"{100 * x:.3g}%" for x in variance_shares(fit)],
+        "standardised": None if standardized is None else [f"{100 * x:.3g}%" for x in standardized],
+        "overlap": [f"{x:.2f}" for x in fit.overlaps],
+        "p-value": [f"{x:.2g}" if x > LEAST_PVALUE else f"< {LEAST_PVALUE}" for x in fit.pvalues],
+        "note": notes,
+    }
+    shown = {heading: cells[:rank] for heading, cells in table.items() if cells is not None}
+    tests = (
+        f"Rank {rank}, tested at alpha = {fit.alpha:g} with p = {size(spectrum.p)} and dof = "
+        f"{size(spectrum.dof)}. The noise variance is {fit.noise_variance:.4g}."
     )
-    return Summary(title, tuple(headings), cells, describe_noise(fit, names) + sentences)
+    return Summary(
+        finding(fit),
+        tuple(shown),
+        list(zip(*shown.values(), strict=True)),
+        [tests, *describe_noise(fit, names), *sentences],
+        leading_variables(fit, names),
+    )
 
 
-def _status(fit: "SpikeFit", index: tuple[int, ...]) -> str:
+def _status(fit: FitFields, index: tuple[int, ...]) -> str:
     return ("ok", "capped", "not converged", "bad input", "random walk")[fit.status[index]]
 
 
-def _of_stack(fit: "SpikeFit") -> Summary:
+def _of_stack(fit: FitFields) -> Summary:
     members, cells = fit.rank.size, []
     for place in range(min(members, MEMBERS_SHOWN)):
         index = tuple(map(int, np.unravel_index(place, fit.rank.shape)))

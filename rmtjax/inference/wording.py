@@ -1,18 +1,18 @@
 """What a fit found and did, in plain words."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rmtjax._core.either import reciprocal_or_zero
+from rmtjax.inference.fields import FitFields
+from rmtjax.inference.loadings import unrotated
 from rmtjax.inference.noise.autoregression import order
 from rmtjax.inference.noise.report import Use
 
-if TYPE_CHECKING:
-    from rmtjax.inference.result import SpikeFit
-
-NAMES_SHOWN, FEW_ROWS = 25, 10
+NAMES_SHOWN, FEW_ROWS, COMPONENTS_DESCRIBED, LEADING = 25, 10, 10, 4
+UNLIKE_SHARES = 0.1
 # A spike whose p-value is within this factor of alpha owes much of its size to luck.
 BARELY = 100
 LEAST_PVALUE = 1e-30
@@ -36,7 +36,7 @@ def size(count: float) -> str:
 class Names:
     """The user's labels for rows and columns, or their numbers from zero."""
 
-    def __init__(self, fit: "SpikeFit", columns: Sequence[Any] | None, rows: Sequence[Any] | None):
+    def __init__(self, fit: FitFields, columns: Sequence[Any] | None, rows: Sequence[Any] | None):
         self.labels = {"column": columns, "row": rows}
         for (side, labels), use in zip(
             self.labels.items(), (fit.noise.column_use, fit.noise.row_use), strict=True
@@ -53,7 +53,63 @@ class Names:
         return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
-def describe_noise(fit: "SpikeFit", names: Names) -> list[str]:
+def finding(fit: FitFields) -> str:
+    """The result in one sentence."""
+    rank, shares = int(fit.rank), variance_shares(fit)
+    if not rank:
+        return "No component " + ("was kept." if fit.rank_given else "stands out from the noise.")
+    count, one = plural(rank, "component"), rank == 1
+    kind = "whitened variance" if fit.variance_share is None and fit.noise.whitened else "variance"
+    explain = f"explain{'s' * one} {percent(shares[:rank].sum())} of the {kind}"
+    if (others := standardized_shares(fit)) is not None:
+        explain += f" ({percent(others[:rank].sum())} with standardised columns)"
+    real = int((fit.pvalues[:rank] < fit.alpha).sum())
+    if fit.rank_given or real < rank:
+        stand = f"stand{'s' * (real < 2)} out from the noise"
+        who = "none" if not real else "it" if one else "all" if real == rank else real
+        return (
+            f"The {count} that {'was' if one else 'were'} asked for {explain}, and {who} {stand}."
+        )
+    least = "At least " * int(fit.status == 1)
+    return f"{least}{count} stand{'s' * one} out from the noise, and {explain}."
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.{2 if share < 0.99 else 4}g}%"
+
+
+def variance_shares(fit: FitFields) -> np.ndarray:
+    """The table's, or where only its spectrum is known, the spikes'."""
+    if fit.variance_share is not None:
+        return fit.variance_share
+    noise = (fit.spectrum.p - fit.rank) * fit.noise_variance
+    return fit.spikes / (fit.spikes[: fit.rank].sum() + noise)
+
+
+def standardized_shares(fit: FitFields) -> np.ndarray | None:
+    """Only where they tell another story, as they do for columns in unlike units."""
+    shares = fit.standardized_variance_share
+    differ = shares is not None and abs(shares - fit.variance_share).sum() > UNLIKE_SHARES
+    return shares if differ else None
+
+
+def leading_variables(fit: FitFields, names: Names) -> list[str]:
+    """A line for each of the first components, with its largest standardised loadings."""
+    if fit.column_variance is None:
+        return []
+    loadings = unrotated(fit, standardized=True).T[: min(fit.rank, COMPONENTS_DESCRIBED)]
+    lines = []
+    for j, values in enumerate(abs(loadings) if np.iscomplexobj(loadings) else loadings):
+        large = np.argsort(-abs(values))[: np.sum(abs(values) >= abs(values).max() / 2)]
+        shown = (f"{names.of('column', [i])} ({values[i]:.2f})" for i in large[:LEADING])
+        more = f" and {len(large) - LEADING:,} more" * (len(large) > LEADING)
+        is_numbered = names.of("column", large[:1]).isdigit()
+        what = f"column{'s' * (len(large) > 1)} " * is_numbered
+        lines.append(f"Component {j + 1} loads on {what}{', '.join(shown)}{more}.")
+    return lines
+
+
+def describe_noise(fit: FitFields, names: Names) -> list[str]:
     noise, sentences = fit.noise, []
     if noise.whitened:
         steps = "; ".join(whitening_steps(fit)) or "little changed"
@@ -65,7 +121,7 @@ def describe_noise(fit: "SpikeFit", names: Names) -> list[str]:
         sentences.append("The noise's variance was given, not estimated.")
     else:
         sentences.append("The noise was taken as white: independent, with one variance.")
-    if noise.missing:
+    if noise.missing and noise.row_use is not None:
         share = noise.missing / noise.row_use.size / noise.column_use.size
         sentences.append(
             f"{plural(int(noise.missing), 'value')} ({100 * share:.2g}%) missing; "
@@ -93,9 +149,11 @@ def describe_noise(fit: "SpikeFit", names: Names) -> list[str]:
     return sentences
 
 
-def whitening_steps(fit: "SpikeFit") -> list[str]:
+def whitening_steps(fit: FitFields) -> list[str]:
     noise, found = fit.noise, []
     for side, scale in ("columns", noise.column_scale), ("rows", noise.row_scale):
+        if scale is None:
+            continue
         low, high = scale[scale > 0].min(), scale.max()
         if high > 1.01 * low:
             found.append(
@@ -117,7 +175,7 @@ def whitening_steps(fit: "SpikeFit") -> list[str]:
     return found
 
 
-def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[str]]:
+def describe_components(fit: FitFields, names: Names) -> tuple[list[str], list[str]]:
     """A note for each component, and sentences that explain the notes and the table."""
     rank, notes, sentences = int(fit.rank), [], []
     pvalues = fit.pvalues[:rank]
@@ -159,7 +217,7 @@ def describe_components(fit: "SpikeFit", names: Names) -> tuple[list[str], list[
     return notes, sentences
 
 
-def _marks_of_few(fit: "SpikeFit", j: int, names: Names) -> list[str]:
+def _marks_of_few(fit: FitFields, j: int, names: Names) -> list[str]:
     """Notes for a component that one column makes, or a few rows."""
     marks, raw = [], abs(fit.components[j]) ** 2
     white = raw * reciprocal_or_zero(fit.noise.column_scale) ** 2

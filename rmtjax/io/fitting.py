@@ -94,12 +94,15 @@ def refuse_stack(table: Table) -> None:
 
 def fit_fields(fit: SpikeFit) -> dict[str, Any]:
     """The fit's public fields by name, as arrays and as dictionaries of them."""
-    has_data, spectrum = fit.components is not None, fit.spectrum
+    spectrum = fit.spectrum
     names = ["rank", "spikes", "noise_variance", "pvalues", "overlaps", "status", "alpha"]
-    names += ["components", "mean", "scores"] * has_data
+    names += ["components", "mean", "column_variance"]
+    names += ["variance_share", "standardized_variance_share"]
+    names += ["scores"] * (fit.scores_by_component is not None)
+    fields = {name: getattr(fit, name) for name in names}
     noise = {name: value for name, value in fit.noise._asdict().items() if value is not None}
     return {
-        **{name: np.asarray(getattr(fit, name)) for name in names},
+        **{name: np.asarray(value) for name, value in fields.items() if value is not None},
         "confidence_interval": np.stack(fit.confidence_interval()),
         "spectrum": {
             name: np.asarray(getattr(spectrum, name)) for name in ("eigenvalues", "dof", "p")

@@ -25,8 +25,9 @@ def prepare(table: Table, options: ReadOptions) -> Table:
     if options.differences or options.log_returns:
         values = dense(table, options)
         steps = np.diff(np.log(values) if options.log_returns else values, axis=-2)
-        note = f"Took {'log returns' if options.log_returns else 'differences'} down the rows."
-        table = table.with_rows(range(1, len(table.rows)), steps).noting(note)
+        changes = "log returns" if options.log_returns else "differences"
+        table = table.with_rows(range(1, len(table.rows)), steps)
+        table = table.noting(f"Took {changes} down the rows.", changes=changes)
     return table
 
 

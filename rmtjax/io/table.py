@@ -72,6 +72,7 @@ class Table:
         labels: the text of columns that are not fitted, such as identifiers and groups, by
             name. Each has an entry for each row.
         parts: the sheets, arrays and tables that the option `table` can name, if there are several.
+        changes: "differences" or "log returns", if the values are those.
     """
 
     values: Array
@@ -81,6 +82,7 @@ class Table:
     notes: Sequence[str] = ()
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     parts: Sequence[str] = ()
+    changes: str | None = None
 
     def noting(self, *notes: str, **changes: Any) -> "Table":
         return replace(self, notes=[*self.notes, *notes], **changes)

@@ -66,6 +66,8 @@ def scores(
     smallest are drawn as one.
     """
     fit = _with_components(fit)
+    if fit.scores_by_component is None:
+        raise ValueError("A fit to a covariance has no scores to plot.")
     values = np.real(rotated(fit, rotation, standardized=False).scores)
     n, rank = values.shape
     titles = [f"{prefix(rotation)}{j + 1}" for j in range(rank)]

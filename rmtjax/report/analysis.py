@@ -51,6 +51,12 @@ class Analysis:
         return self.fit.summary(self.table.columns, self.table.rows)
 
     @property
+    def rotated_shares(self) -> np.ndarray:
+        """Each component's mean squared loading. They add up only after varimax."""
+        loadings = self.components.loadings if self.components else np.zeros((0, 0))
+        return (abs(loadings) ** 2).sum(0) / np.count_nonzero(self.fit.column_variance)
+
+    @property
     def names(self) -> list[str]:
         return [f"{prefix(self.rotation)}{j + 1}" for j in range(int(self.fit.rank))]
 

@@ -22,7 +22,7 @@ def analyse(
     halves = None
     if stability:
         choices = {k: v for k, v in options.items() if k not in ("eigenvalues", "p", "trace")}
-        if fit.components is None or choices.get("dof") is not None:
+        if fit.scores_by_component is None or choices.get("dof") is not None:
             raise ValueError(
                 "Stability is judged on halves of the samples, so it needs their rows."
             )

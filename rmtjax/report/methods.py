@@ -4,69 +4,98 @@ from importlib import metadata
 
 import numpy as np
 
-from rmtjax.inference.wording import plural, size, whitening_steps
+from rmtjax.inference.result import SpikeFit, Status
+from rmtjax.inference.summary import MOST_INTERVALS
+from rmtjax.inference.wording import percent, plural, size, whitening_steps
 from rmtjax.report.analysis import Analysis
 
-ROTATIONS = {
-    "varimax": "varimax with Kaiser normalisation",
-    "oblimin": "direct oblimin (delta = 0) with Kaiser normalisation",
-}
+ROTATIONS = {"varimax": "varimax", "oblimin": "direct oblimin (delta = 0)"}
 
 
 def methods(analysis: Analysis) -> str:
-    fit, noise, rank = analysis.fit, analysis.fit.noise, int(analysis.fit.rank)
+    fit = analysis.fit
+    return " ".join([*_data(analysis), *_noise(fit), *_rank(fit), *_components(analysis)])
+
+
+def _data(analysis: Analysis) -> list[str]:
+    fit, noise, sentences = analysis.fit, analysis.fit.noise, []
     if fit.components is None:
         data = f"the eigenvalues of a covariance matrix of {size(fit.spectrum.p)} variables"
+    elif noise.row_use is None:
+        data = f"the covariance or correlation matrix of {len(noise.column_use):,} variables"
     else:
-        n, p = (np.count_nonzero(uses == 0) for uses in (noise.row_use, noise.column_use))
-        data = f"{plural(int(n), 'sample')} of {plural(int(p), 'variable')}"
-    sentences = [
+        n, p = len(noise.row_use), len(noise.column_use)
+        changes = f"the {analysis.table.changes} of " * bool(analysis.table.changes)
+        data = f"{changes}{plural(p, 'variable')} in {plural(n, 'sample')}"
+        if noise.missing:
+            sentences.append(
+                f"Missing values ({percent(noise.missing / n / p)}) were imputed from the "
+                "components, and the estimates corrected for them."
+            )
+    sides = ("sample", noise.row_use), ("variable", noise.column_use)
+    if aside := [plural(int(np.count_nonzero(u)), side) for side, u in sides if np.any(u)]:
+        sentences.insert(0, f"We set aside {' and '.join(aside)} as empty, constant or duplicated.")
+    model = (
         f"We analysed {data} with rmtjax {metadata.version('rmtjax')}, under the spiked "
         "covariance model (Johnstone, 2001), in which a few principal components stand above noise."
-    ]
-    if fit.components is not None and (aside := len(noise.row_use) - n + len(noise.column_use) - p):
-        sentences.append(
-            f"That is after setting aside {aside:,} of the rows and columns as empty, constant or "
-            "copies of others."
-        )
-    if noise.missing:
-        share = 100 * noise.missing / noise.row_use.size / noise.column_use.size
-        sentences.append(f"Of the values, {share:.2g}% were missing; the fit used all the others.")
-    if noise.whitened:
-        steps = "; ".join(whitening_steps(fit)) or "little changed"
-        sentences.append(f"The noise was whitened before the eigenvalues were computed: {steps}.")
-    else:
-        known = "known" if np.isfinite(noise.known_variance) else "common"
-        sentences.append(f"The noise was taken as independent, with a {known} variance.")
-    real = int((fit.pvalues[:rank] < fit.alpha).sum())
-    sentences.append(
+    )
+    return [model, *sentences]
+
+
+def _noise(fit: SpikeFit) -> list[str]:
+    if not fit.noise.whitened:
+        known = "known" if np.isfinite(fit.noise.known_variance) else "common"
+        return [f"The noise was taken as independent, with a {known} variance."]
+    steps = "; ".join(whitening_steps(fit)) or "little changed"
+    return [f"The data were whitened by a model of the noise fitted to the residuals: {steps}."]
+
+
+def _rank(fit: SpikeFit) -> list[str]:
+    rank, real = int(fit.rank), int((fit.pvalues < fit.alpha).sum())
+    sizes = f"{size(fit.spectrum.p)} variables and {size(fit.spectrum.dof)} degrees of freedom"
+    if fit.noise.effective_length:
+        sizes += ", the larger being an effective number estimated from the spectrum's spread"
+    sentences = [
         f"Eigenvalues were tested in turn against the Tracy-Widom law at alpha = {fit.alpha:g}, "
-        f"with {size(fit.spectrum.dof)} degrees of freedom."
-    )
-    if not rank:
-        sentences.append("No component was retained.")
-        return " ".join(sentences)
-    significant = f", {real} of them significant" if real < rank else ""
-    sentences.append(
-        f"We retained {plural(rank, 'significant ' * (real == rank) + 'component')}{significant}."
-    )
+        f"for {sizes}."
+    ]
+    if fit.rank_given or real < rank:
+        sentences.append(f"The number of components was set to {rank}, with {real} significant.")
+    elif fit.status == Status.CAPPED:
+        sentences.append(f"We kept the first {rank}, though more were significant.")
+    elif rank:
+        sentences.append(f"We kept the {plural(rank, 'significant component')}.")
+    else:
+        sentences.append("None was significant.")
+    if fit.noise.no_bulk:
+        sentences.append("The spectrum showed no edge between signal and noise.")
+    return sentences
+
+
+def _components(analysis: Analysis) -> list[str]:
+    fit, halves, sentences = analysis.fit, analysis.stability, []
+    if not fit.rank:
+        return []
+    if fit.variance_share is not None:
+        sentences.append(
+            f"The components explain {percent(fit.variance_share.sum())} of the variance, or "
+            f"{percent(fit.standardized_variance_share.sum())} with standardised variables."
+        )
     sentences.append(
         "Population eigenvalues were estimated with a correction for the upward bias of sample "
-        "eigenvalues, and are given with 95% profile-likelihood intervals."
+        f"eigenvalues{', with 95% profile-likelihood intervals' * int(fit.rank <= MOST_INTERVALS)}."
     )
     if analysis.components:
-        turned = f" and rotated by {ROTATIONS[analysis.rotation]}" if analysis.rotation else ""
-        sentences.append(
-            f"Loadings were standardised by each variable's standard deviation{turned}."
-        )
-    if halves := analysis.stability:
+        turned = ROTATIONS.get(analysis.rotation or "")
+        turned = f", and rotated by {turned} with Kaiser normalisation" if turned else ""
+        sentences.append(f"Loadings were divided by each variable's standard deviation{turned}.")
+    if halves:
         sentences.append(
             f"In {len(halves.ranks)} random splits of the samples into halves, the unrotated "
             f"components' mean squared cosines between halves were {halves.agreement.min():.2f} to "
             f"{halves.agreement.max():.2f}."
         )
         if not halves.rank_given:
-            sentences.append(
-                f"The halves had {halves.ranks.min()} to {halves.ranks.max()} components."
-            )
-    return " ".join(sentences)
+            low, high = halves.ranks.min(), halves.ranks.max()
+            sentences.append(f"The halves had {low} to {high} components.")
+    return sentences

@@ -25,8 +25,9 @@ def pictures(analysis: Analysis) -> dict[str, bytes]:
     if suits_a_histogram(fit):
         files["spectrum.png"] = png(lambda ax: plot.spectrum_fit(fit, ax))
     if analysis.components:
-        groups = analysis.grouping and analysis.grouping[1]
         rows = min(MOST_VARIABLES, len(analysis.table.columns))
         files["loadings.png"] = png(lambda ax: plot.loadings(fit, rotation, ax), rows)
+    if analysis.components and fit.scores_by_component is not None:
+        groups = analysis.grouping and analysis.grouping[1]
         files["scores.png"] = png(lambda ax: plot.scores(fit, groups, rotation=rotation, ax=ax))
     return files

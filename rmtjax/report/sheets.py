@@ -58,9 +58,11 @@ def sheets(analysis: Analysis) -> dict[str, bytes]:
     }
     files = {"components.csv": to_csv((k, v[:rank]) for k, v in numbers.items() if v is not None)}
     if parts := analysis.components:
-        loadings, scores = (zip(analysis.names, a.T, strict=True) for a in parts[:2])
+        loadings = zip(analysis.names, parts.loadings.T, strict=True)
+        files["loadings.csv"] = to_csv([("variable", list(table.columns)), *loadings])
+    if parts and parts.scores is not None:
+        scores = zip(analysis.names, parts.scores.T, strict=True)
         numbered = isinstance(table.rows[0], int)
         rows = ("row", np.array(table.rows)) if numbered else ("sample", list(table.rows))
-        files["loadings.csv"] = to_csv([("variable", list(table.columns)), *loadings])
         files["scores.csv"] = to_csv([rows, *table.labels.items(), *scores])
     return files

@@ -84,7 +84,7 @@ def _fit(table: Table, options: FitOptions, is_file: bool) -> dict[str, Any]:
 
 def _report(result: SpikeFit, table: Table) -> dict[str, Any]:
     summary = result.summary(table.columns, table.rows)
-    parts = {name: getattr(summary, name) for name in ("title", "headings", "rows")}
+    parts = {name: getattr(summary, name) for name in ("title", "headings", "rows", "leading")}
     return {
         "summary": parts | {"sentences": table.report() + summary.sentences},
         "plot": base64.b64encode(png(result.plot)).decode(),

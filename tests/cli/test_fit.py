@@ -50,7 +50,7 @@ def test_json_holds_the_librarys_fields(run, data, flags, options):
 
 def test_the_table_names_what_was_set_aside(run, data):
     printed = run("fit t.csv --plot t.png")
-    assert "Set aside as row numbers: 1." in printed
+    assert "Set aside as row numbers: column 1." in printed
     assert "Set aside as text: site." in printed
     assert "constant: [red]fixed" in printed
     assert f"{rj.fit_spikes(data).spikes[1]:.4g}" in printed

@@ -39,7 +39,7 @@ def test_the_folder_holds_the_librarys_results_with_their_names(run, frame):
     assert "&lt;script&gt;" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="(.*?)"', page))
     assert base64.b64encode(Path("out/scores.png").read_bytes()).decode() in page
-    for words in "90 samples of 12 variables", "direct oblimin", "20 random splits", "by site":
+    for words in "12 variables in 90 samples", "direct oblimin", "20 random splits", "by site":
         assert words in page
 
 

@@ -1,3 +1,5 @@
+import importlib.util
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,13 +10,29 @@ from scipy import sparse
 import rmtjax as rj
 
 NAMES = list("abcdefgh")
+
+
+class AnnData:
+    """As much of it as rmtjax uses, for where the library cannot be installed."""
+
+    __module__ = "anndata"
+
+    def __init__(self, X, obs, var):
+        self.X, self.obs, self.var = X, obs, var
+        self.obs_names, self.var_names = obs.index, var.index
+
+    def __getitem__(self, index):
+        return AnnData(self.X[index], self.obs.iloc[index[0]], self.var.iloc[index[1]])
+
+
+if importlib.util.find_spec("anndata"):
+    from anndata import AnnData
+
 KINDS = {
     "pandas": lambda frame: frame,
     "polars": pl.from_pandas,
     "xarray": lambda frame: xr.DataArray(frame, dims=("cell", "gene")),
-    "anndata": lambda frame: pytest.importorskip("anndata").AnnData(
-        sparse.csr_matrix(frame.to_numpy()), frame[[]], frame.T[[]]
-    ),
+    "anndata": lambda frame: AnnData(sparse.csr_matrix(frame.to_numpy()), frame[[]], frame.T[[]]),
 }
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import xarray as xr
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
 
 import rmtjax as rj
 
@@ -102,3 +105,18 @@ def test_a_failed_save_leaves_the_old_file(data, path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         rj.fit_spikes(data).save(path)
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], b"old")
+
+
+def test_a_file_in_format_1_still_loads():
+    """It holds `fit_spikes(standardised wines, rank=3, noise="white")`. Never write it again."""
+    fit = rj.load(Path(__file__).parents[1] / "data/fit_format_1.npz")
+    wines = load_wine(as_frame=True).data
+    wines = (wines - wines.mean()) / wines.std()
+    pca = PCA(3).fit(wines)
+    np.testing.assert_allclose(fit.variance_share, pca.explained_variance_ratio_)
+    np.testing.assert_allclose(fit.scores, pca.transform(wines), atol=1e-9)
+    assert fit.loadings()["PC1"].idxmax() == "flavanoids"
+    # New samples' scores are scaled up a little.
+    ratios = fit.transform(wines.iloc[:, ::-1]) / fit.scores
+    assert 1 < ratios.min(axis=None) <= ratios.max(axis=None) < 1.1
+    assert "67% of the variance" in fit.summary().title
