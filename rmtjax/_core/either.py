@@ -16,18 +16,26 @@ from rmtjax._core.arrays import Array, is_jax
 State = TypeVar("State")
 
 
+def _in_jax(array: Array) -> bool:
+    """`isinstance` is slow for JAX's arrays, and a small fit asks thousands of times."""
+    return type(array) is not np.ndarray and isinstance(array, jax.Array)
+
+
 def namespace(array: Array) -> Any:
-    return jnp if isinstance(array, jax.Array) else np
+    return jnp if _in_jax(array) else np
 
 
 def matmul(a: Array, b: Array) -> Array:
-    return arrays.matmul(a, b) if isinstance(a, jax.Array) or isinstance(b, jax.Array) else a @ b
+    return arrays.matmul(a, b) if _in_jax(a) or _in_jax(b) else a @ b
 
 
 def dot(a: Array, b: Array) -> Array:
     """The sum of products along the last axis, with no temporary array in NumPy."""
-    if isinstance(a, jax.Array) or isinstance(b, jax.Array):
+    if _in_jax(a) or _in_jax(b):
         return (a * b).sum(-1)
+    # `vecdot` is quicker to start, and `einsum` over many short rows.
+    if a.size < 2048 and a.dtype.kind == "f" and a.shape[-1] == b.shape[-1]:
+        return np.vecdot(a, b)
     return np.einsum("...i,...i->...", a, b)
 
 
@@ -36,7 +44,7 @@ def may(mask: Array) -> bool:
 
     None stands for a mask that is known to be false, and spares XLA too.
     """
-    return isinstance(mask, jax.Array) or (mask is not None and bool(mask.any()))
+    return mask is not None and (_in_jax(mask) or np.count_nonzero(mask) > 0)
 
 
 def squared(array: Array) -> Array:
@@ -50,7 +58,7 @@ def reciprocal_or_zero(array: Array) -> Array:
 
 def root(array: Array) -> Array:
     """The square root; zero, with a zero derivative, where the array is not positive."""
-    if isinstance(array, jax.Array):
+    if _in_jax(array):
         return jnp.sqrt(jnp.where(array > 0, array, 1)) * (array > 0)
     return np.sqrt(np.maximum(array, 0))
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
 from rmtjax._core.either import namespace, resized, varying
+from rmtjax._core.pieces import postpone
 
 State = TypeVar("State")
 
@@ -85,13 +86,15 @@ def iterate(
 
     If no member takes more than `most` steps, JAX can differentiate the loop in reverse; `step`
     must then close over no array. If running members are `rare`, JAX picks a few of them for each
-    step, so that they do not cost as much as the whole stack.
+    step, so that they do not cost as much as the whole stack, and NumPy may `postpone` them.
     """
     if is_jax(state, fixed):
         state = varying(state, state, fixed)
         if most is None:
             return _while_running(step, running, rare, state, fixed)
         return _differentiable(step, running, rare, most, state, fixed)
+    if rare and postpone(running(state)):
+        return state
     while (active := running(state)).any():
         if not active.all():
             index = np.flatnonzero(active)
@@ -140,12 +143,13 @@ def _unrolled(step: Any, running: Any, _: bool, most: int, primals: Any, tangent
     """The same steps in a loop of fixed length, which keeps only the state between them."""
 
     def loop(state: Any, fixed: Any) -> Any:
-        @functools.partial(jax.checkpoint, prevent_cse=False)
         def turn(state: Any, _: None) -> tuple[Any, None]:
             advance = functools.partial(_advanced, step, running, state, fixed)
             return jax.lax.cond(running(state).any(), advance, lambda: state), None
 
-        return jax.lax.scan(turn, state, length=most)[0]
+        # Recomputing a step compiles it once more, which two steps do not repay.
+        body = jax.checkpoint(turn, prevent_cse=False) if most > 2 else turn
+        return jax.lax.scan(body, state, length=most)[0]
 
     return jax.jvp(loop, primals, tangents)
 

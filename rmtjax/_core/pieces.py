@@ -1,7 +1,9 @@
 """Stacks of host matrices, worked on a few members at a time so that memory does not grow."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
@@ -14,12 +16,13 @@ from rmtjax._core.devices import cores
 from rmtjax._core.stopping import helpers
 
 Result = TypeVar("Result")
-Index = tuple[int | slice, ...]
+Index = tuple[int | slice | np.ndarray, ...]
 
 # A piece stays in the processor's cache between passes.
 STACK_ENTRIES = 2**20
 # BLAS has threads of its own for larger matrices, and more threads than this wait for the GIL.
 MOST_ENTRIES_FOR_THREADS, MOST_THREADS = 2**15, 8
+_POSTPONED: ContextVar[np.ndarray | None] = ContextVar("postponed", default=None)
 
 
 def pieces(shape: tuple[int, ...], entries: int | None = None) -> Iterator[Index]:
@@ -43,30 +46,63 @@ def by_pieces(
 ) -> Result:
     """The results of `solve(index)` for each piece of a stack of this shape, joined.
 
-    A result is a pytree of arrays that have the piece's batch axes in front. `threaded` is for
-    a `solve` that uses one core. If results vary in length, `example` pads one to the full
-    length; zeros stand for what the others lack.
+    A result is a pytree of arrays that have the piece's batch axes in front. If results vary in
+    length, `example` pads one to the full length; zeros stand for what the others lack.
+
+    `threaded` is for a `solve` that uses one core. Such a one may `postpone` members, and must then
+    take an index of arrays.
     """
-    first, *others = pieces(shape, entries)
-    part = solve(first)
-    if not first:
-        return example(part)
-    batch = shape[:-2]
-    axes = len(batch) - sum(isinstance(place, int) for place in first)
-    whole = jax.tree.map(lambda a: np.zeros(batch + np.shape(a)[axes:], a.dtype), example(part))
+    indices, batch = list(pieces(shape, entries)), shape[:-2]
+    if indices == [()]:
+        return example(solve(()))
+    whole: Any = None
 
-    def store(index: Index, part: Result) -> None:
-        for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
-            array[(*index, ..., *map(slice, np.shape(values)[axes:]))] = values
+    def run(solve: Callable[[Index], Result], indices: Sequence[Index]) -> None:
+        nonlocal whole
+        with contextlib.ExitStack() as stack:
+            each: Any = map
+            if threaded and math.prod(shape[-2:]) <= MOST_ENTRIES_FOR_THREADS:
+                pool = helpers(min(cores(), MOST_THREADS))
+                stack.callback(pool.shutdown, cancel_futures=True)
+                each = pool.map
+            for index, part in zip(indices, each(solve, indices), strict=True):
+                axes = np.broadcast_to(0, batch)[index].ndim
+                if whole is None:
+                    whole = jax.tree.map(
+                        lambda a, n=axes: np.zeros(batch + np.shape(a)[n:], a.dtype), example(part)
+                    )
+                for array, values in zip(*map(jax.tree.leaves, (whole, part)), strict=True):
+                    array[(*index, ..., *map(slice, np.shape(values)[axes:]))] = values
 
-    store(first, part)
-    if threaded and math.prod(shape[-2:]) <= MOST_ENTRIES_FOR_THREADS:
-        with helpers(min(cores(), MOST_THREADS)) as pool:
-            list(pool.map(lambda index: store(index, solve(index)), others))
-    else:
-        for index in others:
-            store(index, solve(index))
+    if not threaded:
+        run(solve, indices)
+        return whole
+    late = np.zeros(batch, bool)
+
+    def solve_most(index: Index) -> Result:
+        token = _POSTPONED.set(late[index])
+        try:
+            return solve(index)
+        finally:
+            _POSTPONED.reset(token)
+
+    run(solve_most, indices)
+    places = late.nonzero()
+    spans = pieces((len(places[0]), *shape[-2:]), entries) if late.any() else ()
+    run(lambda index: example(solve(index)), [tuple(a[span] for a in places) for span in spans])
     return whole
+
+
+def postpone(members: np.ndarray) -> bool:
+    """Ask `by_pieces` to solve these few members of a piece again, with those of the other pieces.
+
+    A step costs NumPy nearly as much for one small member as for a hundred. False if it is refused.
+    """
+    late = _POSTPONED.get()
+    if late is None or late.size != members.size or 8 * members.sum() > members.size:
+        return False
+    late |= members.reshape(late.shape)
+    return True
 
 
 def fits_a_kernel(table: Array, dtype: np.dtype) -> bool:

@@ -191,14 +191,14 @@ def test_data_read_in_blocks_give_the_dense_answer_in_less_memory(
         np.testing.assert_allclose(getattr(fit, name), getattr(expected, name), atol=1e-8)
 
 
-@pytest.mark.parametrize("white", [4, 60])
-def test_a_stack_in_pieces_gives_each_members_own_answer(rng, white, monkeypatch):
+@pytest.mark.parametrize(("white", "size"), [(4, 7), (200, 30)])  # then the others are postponed
+def test_a_stack_in_pieces_gives_each_members_own_answer(rng, white, size, monkeypatch):
     kinds = [
         kind for kind in EVERY_KIND if not kind.endswith(("repeated markers", "linked markers"))
     ]
     X = [draw(kind, rng, 1, 60, 30, (5, 3)) for kind in kinds[::2]]
     X = rng.permutation(np.concatenate([*X, draw("white", rng, white, 60, 30, (4,))]))
-    monkeypatch.setattr(pieces, "STACK_ENTRIES", 7 * 60 * 30)
+    monkeypatch.setattr(pieces, "STACK_ENTRIES", size * 60 * 30)
     X = X[: len(X) // 2 * 2].reshape(2, -1, 60, 30)
     fits = rj.fit_spikes(X, method="inversion")
     for index in np.ndindex(X.shape[:2]):

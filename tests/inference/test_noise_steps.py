@@ -91,9 +91,9 @@ def test_the_filter_is_the_inverse_cholesky_factor_of_the_covariance(partials, k
     np.testing.assert_allclose(white[kept], np.eye(kept.sum()), atol=1e-8)
 
 
-def test_burgs_partial_correlations_are_those_of_statsmodels(rng):
+def test_the_partial_correlations_are_burgs(rng):
     series, kept = signal.lfilter([1], [1, -1, 0.5], rng.standard_normal(20_000)), np.ones(20_000)
     products = autoregression.lagged_products(series[None, :, None], kept[None] > 0, ROWS, 6)
-    found = autoregression.burg(products, kept.sum()[None], np.ones(1))[0]
+    found = autoregression.fitted_partials(products, kept.sum()[None], np.ones(1))[0]
     expected = pacf_burg(series, 2, demean=False).pacf[1:]
     np.testing.assert_allclose(found, [*expected, 0, 0, 0, 0], atol=1e-3)

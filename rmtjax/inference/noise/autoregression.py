@@ -1,16 +1,24 @@
-"""Autoregressions along the rows or the columns: the filter that whitens one, and Burg's fit.
+"""Autoregressions along the rows or the columns: the filter that whitens one, and its fit.
 
 Positions that are set aside are passed over. The work goes by runs of positions, which makes it a
 few matrix products whatever the order.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import dot, epsilon, fold, matmul, may, namespace, resized
+from rmtjax._core.either import (
+    epsilon,
+    fold,
+    matmul,
+    may,
+    namespace,
+    reciprocal_or_zero,
+    resized,
+)
 from rmtjax._core.members import picked
 from rmtjax.inference.tables import ROWS, Streamed, Table, as_series
 
@@ -26,24 +34,21 @@ def order(partials: Array) -> Array:
     return ((partials != 0) * np.arange(1, partials.shape[-1] + 1, dtype=np.int32)).max(-1)
 
 
-def _levinson(partial: Callable[..., Array], like: Array, size: int) -> Array:
-    """Row m turns a position and the m before it into an innovation of unit variance.
-
-    `partial(m, forward, backward)` is the partial correlation at lag m + 1.
-    """
-    xp = namespace(like)
+def _levinson(partials: Array, size: int) -> Array:
+    """Row m turns a position and the m before it into an innovation of unit variance."""
+    xp = namespace(partials)
 
     def raise_order(m: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         taps, backward = state
-        forward, backward = taps[:, -1], xp.roll(backward, 1, 1)
-        k = partial(m, forward, backward)[:, None]
-        scale = (1 - k**2) ** -0.5
+        forward, k = taps[:, -1], partials[:, m, None]
+        backward, scale = backward[:, np.arange(size) - 1], (1 - k**2) ** -0.5
         raised = ((forward - k * backward) * scale)[:, None]
         taps = xp.where(np.arange(size)[:, None] > m, raised, taps)
         return taps, (backward - k * forward) * scale
 
-    taps = xp.zeros_like(like, shape=(len(like), size, size)) + (np.arange(size) == 0)
-    return fold(raise_order, size - 1, (taps, taps[:, 0]))[0]
+    taps = xp.zeros_like(partials, shape=(len(partials), size, size)) + (np.arange(size) == 0)
+    steps = size - 1 if is_jax(partials) else order(partials).max()
+    return fold(raise_order, steps, (taps, taps[:, 0]))[0]
 
 
 def _in_runs(series: Array, kept: Array, q: int) -> Array:
@@ -58,7 +63,7 @@ def filtered(table: Table, partials: Array, kept: Array, axis: int) -> Table:
     """The innovations along an axis, exact from the first position on."""
     xp = namespace(partials)
     q = partials.shape[1] if is_jax(partials) else min(partials.shape[1], 8 + order(partials).max())
-    taps = _levinson(lambda m, *_: partials[:, m], partials, q + 1)
+    taps = _levinson(partials, q + 1)
     place = np.arange(q)[:, None]
     lags = place - np.arange(-q, q)
     band = (taps[:, q, lags.clip(0, q)] * ((lags >= 0) & (lags <= q)))[:, None]
@@ -92,27 +97,23 @@ def lagged_products(table: Table, kept: Array, axis: int, q: int) -> Array:
     return sums[:, np.minimum(lag[:, None], lag), abs(lag[:, None] - lag)] / count[:, None, None]
 
 
-def burg(products: Array, length: Array, width: Array) -> Array:
-    """Burg's (1968) partial correlations, up to the order that the BIC picks.
+def fitted_partials(products: Array, length: Array, width: Array) -> Array:
+    """Partial correlations, forwards and backwards at once, up to the order that the BIC picks.
 
-    The `products` are of `width` independent series of this `length`.
+    The `products` are of `width` independent series of this `length`. Their Cholesky factor gives
+    every order at once, and a filter that is stable (Dickinson 1978).
     """
     xp, size = namespace(products), products.shape[1]
     products = products + products[:, ::-1, ::-1]
-    power = products[:, :1, :1]
-    products = products / (power + (power == 0)) + epsilon(power) ** 0.75 * xp.eye(
-        size, dtype=power.dtype
-    )
-
-    def partial(_: Array, forward: Array, backward: Array) -> Array:
-        f, b = (dot(products, vector[:, None]) for vector in (forward, backward))
-        return 2 * dot(f, backward) / (dot(f, forward) + dot(b, backward))
-
-    taps = _levinson(partial, products, size)
-    partials = -(taps.diagonal(axis1=1, axis2=2) / taps[..., 0])[:, 1:]
+    products = products * reciprocal_or_zero(products[:, :1, :1])
+    identity = xp.eye(size, dtype=products.dtype)
+    products = xp.where(xp.isfinite(products.sum((1, 2), keepdims=True)), products, 0)
+    factor = xp.linalg.cholesky(products + epsilon(products) ** 0.75 * identity)
+    weights = xp.linalg.solve(factor, identity[0])
+    partials = -(weights * xp.cumsum(weights**2, 1) ** -0.5)[:, 1:]
     entries = xp.maximum((length - size + 1) * width, 2)[:, None]
     gain = xp.cumsum(-entries * xp.log1p(-(partials**2)), 1)
-    orders = np.arange(1, size)
-    serial = (gain > orders * xp.log(entries)).any(1) & (length >= max(LEAST_LENGTH, 2 * size - 2))
-    best = ((gain - xp.log(entries) * orders).argmax(1) + 1) * serial
-    return partials * (np.arange(size - 1) < best[:, None])
+    merit = gain - xp.log(entries) * np.arange(1, size)
+    # What is left of one component is as correlated as one series is by chance: that is no filter.
+    serial = (merit.max(1) > width) & (length >= max(LEAST_LENGTH, 2 * size - 2))
+    return partials * (np.arange(size - 1) <= merit.argmax(1)[:, None]) * serial[:, None]

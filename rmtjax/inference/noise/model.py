@@ -91,6 +91,14 @@ def weight(side: Side, positions: Positions) -> Array:
     return dilution(positions) / side.prescale
 
 
+def _times(array: Array, factor: Array, original: Array) -> Array:
+    """In place, unless the array is still the caller's `original`."""
+    if array is original:
+        return array * factor
+    array *= factor
+    return array
+
+
 def _standardised(table: Table, model: Model, screen: Screen) -> tuple[Any, Any, Any]:
     """A function of a block that gives its residual and signal at unit scale, and its arguments."""
     xp, (mean, scores, loadings, shrinkage) = namespace(screen.mean), model.signal
@@ -103,13 +111,15 @@ def _standardised(table: Table, model: Model, screen: Screen) -> tuple[Any, Any,
     def split(block: Array, rows: Any, columns: Any) -> tuple[Array, Array]:
         (down, scores, *_), (across, loadings, mean, *_) = rows, columns
         residual = block - mean[:, None] if shifted else block
-        residual = (without_gaps(residual) if incomplete else residual) * across[:, None]
+        residual = without_gaps(residual) if incomplete else residual
+        if may(across != 1):
+            residual = _times(residual, across[:, None], block)
         if may(down != 1):
-            residual *= down[..., None]
+            residual = _times(residual, down[..., None], block)
         if not scores.shape[-1]:
             return residual, None
         signal = matmul(scores, loadings.mT)
-        residual -= signal
+        residual = residual - signal
         return (xp.where(xp.isnan(block), 0, residual) if incomplete else residual), signal
 
     rows = down, scores * shrinkage[:, None] * down[..., None], _gain(screen.rows)

@@ -100,7 +100,7 @@ def with_filters(
         prescale = replaced(old.is_filtered, variances**0.5, new.scale)
         table = scaled(table, old.prescale / prescale, axis)
         sums = autoregression.lagged_products(table, kept > 0, axis, new.partials.shape[1])
-        partials = autoregression.burg(
+        partials = autoregression.fitted_partials(
             sums + average(for_mean, kept)[..., None], kept.sum(1), series
         )
         partials = partials * (begun | (kept.sum(1) <= series + 1))[:, None]

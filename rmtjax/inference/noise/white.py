@@ -40,8 +40,11 @@ from rmtjax.inference.tables import COLUMNS, ROWS, Table
 
 def fit_white(centred: Table, screen: Screen, prior: Prior, options: Options) -> Solution:
     xp, kept = namespace(prior.dof), screen.columns.kept
-    # An unknown variance gets the loudest column's unit, so that fourth powers stay in range.
-    scale = prior.variances**0.5 if options.known else (screen.deviation * kept).max(1)[:, None]
+    # An unknown variance gets a unit near the loudest column's, so that fourth powers stay in
+    # range. It is usually 1, which spares a pass.
+    loudest = constant(screen.deviation * kept).max(1, keepdims=True)
+    unit = xp.exp2(16 * xp.round(xp.log2(loudest + (loudest == 0)) / 16))
+    scale = prior.variances**0.5 if options.known else unit
     rows = unfiltered_side(reciprocal_or_zero(root(prior.weights)), screen.rows.kept)
     columns = unfiltered_side(scale, kept)
     start = unsolved(rows, columns, xp.zeros_like(screen.mean), screen, options)

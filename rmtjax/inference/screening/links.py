@@ -5,7 +5,15 @@ from typing import Any
 from rmtjax._core.arrays import Array
 from rmtjax._core.either import may, namespace, resized
 from rmtjax._core.members import where_needed
-from rmtjax.inference.tables import COLUMNS, ROWS, Table, neighbour_products, products, sweep
+from rmtjax.inference.tables import (
+    COLUMNS,
+    ROWS,
+    Table,
+    every_nth_row,
+    neighbour_products,
+    products,
+    sweep,
+)
 
 # Neighbours are linked from this correlation, if they agree in this share of the rows.
 LEAST_CORRELATION, LEAST_AGREEMENT = 0.5, 0.7
@@ -13,6 +21,7 @@ LEAST_CORRELATION, LEAST_AGREEMENT = 0.5, 0.7
 WEAK = 0.25
 # So many runs of correlated columns are links even where no values agree. Fewer are factors.
 MANY_RUNS = 16
+ROWS_COMPARED = 32
 
 
 def linked_columns(table: Table, mean: Array, unit: Array) -> Array:
@@ -28,12 +37,14 @@ def linked_columns(table: Table, mean: Array, unit: Array) -> Array:
 
     def decide(_: Array, fixed: Any) -> Array:
         table, mean, unit, correlation = fixed
-        agreement, distant = _compare(table, mean, unit)
         strong, weak = correlation > LEAST_CORRELATION, correlation < max(WEAK, 2 * n**-0.5)
         many = ((strong[:, 1:] & weak[:, :-1]).sum(1) >= MANY_RUNS)[:, None]
-        links = strong & (agreement > LEAST_AGREEMENT * n) | many & (correlation > LEAST_AGREEMENT)
+        links = strong & (_agreement(table, mean, unit) > LEAST_AGREEMENT)
+        links |= many & (correlation > LEAST_AGREEMENT)
         count, runs = links.sum(1), (links[:, 1:] & ~links[:, :-1]).sum(1) + links[:, :1].sum(1)
-        alike = (distant > max(LEAST_CORRELATION, 3 * n**-0.5)).sum(1)
+        if not may(count >= p / 4):
+            return unit < 0
+        alike = (_distant_correlation(table, unit) > max(LEAST_CORRELATION, 3 * n**-0.5)).sum(1)
         found = (count >= p / 4) & (runs >= 2) & (4 * alike < count)
         # Once there are links, the weaker ones must go too, or they would be components.
         pruned = (correlation > WEAK) & found[:, None]
@@ -42,16 +53,24 @@ def linked_columns(table: Table, mean: Array, unit: Array) -> Array:
     return where_needed(suspect, decide, none, (table, mean, unit, correlation))
 
 
-def _compare(table: Table, mean: Array, unit: Array) -> tuple[Array, Array]:
-    """In how many rows each column has the next one's value; its correlation with a distant one."""
-    xp = namespace(mean)
+def _agreement(table: Table, mean: Array, unit: Array) -> Array:
+    """The share of a sample of the rows in which each column has the next one's value."""
+    xp, n = namespace(mean), table.shape[ROWS]
+    step = max(1, n // ROWS_COMPARED)
 
-    def compare(block: Array, _: None, columns: Any) -> tuple[None, Any]:
+    def count(block: Array, _: None, columns: Any) -> tuple[None, Array]:
         mean, unit = columns
-        values, block = block + mean[:, None], block * unit[:, None]
+        values = block + mean[:, None]
         apart = abs(values - xp.roll(values, -1, COLUMNS)) * unit[:, None]
-        distant = products(block, xp.roll(block, block.shape[COLUMNS] // 2, COLUMNS), COLUMNS)
-        return None, ((apart < 1e-5 * table.shape[ROWS] ** -0.5).sum(ROWS), distant)
+        return None, (apart < 1e-5 * n**-0.5).sum(ROWS)
 
-    agreement, distant = sweep(table, compare, None, (mean, unit))[1]
-    return agreement[:, :-1], abs(distant)
+    return sweep(every_nth_row(table, step), count, None, (mean, unit))[1][:, :-1] / -(-n // step)
+
+
+def _distant_correlation(table: Table, unit: Array) -> Array:
+    def correlate(block: Array, _: None, unit: Array) -> tuple[None, Array]:
+        block = block * unit[:, None]
+        distant = namespace(unit).roll(block, block.shape[COLUMNS] // 2, COLUMNS)
+        return None, products(block, distant, COLUMNS)
+
+    return abs(sweep(table, correlate, None, unit)[1])
