@@ -12,7 +12,7 @@ import numpy as np
 
 from rmtjax._core.arrays import Array, beta_of
 from rmtjax._core.either import fold, matmul, namespace, reciprocal_or_zero, squared
-from rmtjax.inference.noise.checks import normal_score
+from rmtjax.inference.noise.residual import normal_score
 
 # Pairs and triples are taken within groups of at most so many rows.
 GROUP_ROWS = 256

@@ -9,6 +9,7 @@ from rmtjax._core.arrays import Array, ArrayLike, as_floats, as_numbers, is_trac
 from rmtjax._core.checks import raise_if_not_finite
 from rmtjax._core.either import constant, namespace
 from rmtjax._core.labels import column_names
+from rmtjax._core.precision import stored_precision
 
 
 def as_tables(**values: ArrayLike) -> tuple[tuple[Array, ...], float]:
@@ -20,9 +21,8 @@ def as_tables(**values: ArrayLike) -> tuple[tuple[Array, ...], float]:
     except ValueError:
         shapes = " and ".join(f"{name} has shape {table.shape}" for name, table in tables.items())
         raise ValueError(f"The stacks do not match: {shapes}.") from None
-    single = any(table.dtype.char in "efF" for table in (*tables.values(), *arrays))
     shaped = (namespace(a).broadcast_to(a, batch + a.shape[-2:]) for a in arrays)
-    return tuple(shaped), float(np.finfo(np.float32 if single else np.float64).eps)
+    return tuple(shaped), stored_precision(*tables.values())
 
 
 def _as_table(value: ArrayLike, name: str) -> Array:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rmtjax._core.arrays import Array
 from rmtjax._core.either import namespace, reciprocal_or_zero
-from rmtjax.inference.noise.checks import normal_score
+from rmtjax.inference.noise.residual import normal_score
 
 METHODS = "auto", "exact", "robust"
 # In standard errors. Heavy tails give false rejections, and light ones only cost power.

@@ -13,13 +13,14 @@ from rmtjax.inference.noise.model import Prior
 from rmtjax.inference.options import Given, Plan
 from rmtjax.inference.rank import DOUBTFUL_SCORE, count_components, running_maximum
 from rmtjax.inference.result import SpikeFit, Status, inverse_root
+from rmtjax.inference.root_table import root_table
 from rmtjax.inference.screening.screen import screen
 from rmtjax.inference.shares import shares
 from rmtjax.inference.spiked_model import Evidence
 from rmtjax.inference.spikes import inversion, maximum_likelihood
 from rmtjax.inference.tables import Table
 from rmtjax.laws.tracy_widom import upper_tail
-from rmtjax.linalg import Spectrum
+from rmtjax.linalg import Moments, Spectrum
 
 
 def _prepared(table: Table, given: Given) -> tuple[Table, Prior, Array]:
@@ -49,8 +50,12 @@ def fit_tables(table: Table, given: Given, plan: Plan) -> SpikeFit:
     return fit_and_analysis(table, given, plan)[0]
 
 
-def fit_and_analysis(table: Table, given: Given, plan: Plan) -> tuple[SpikeFit, Analysis, Table]:
+def fit_and_analysis(
+    table: Table | Moments, given: Given, plan: Plan
+) -> tuple[SpikeFit, Analysis, Table]:
     """The last is the table that was analysed: whitened by the noise's covariance, if known."""
+    if isinstance(table, Moments):
+        return _of_moments(table, given, plan)
     whitened, prior, whitener = _prepared(table, given)
     analysis = analyse(whitened, prior, plan.noise)
     screened = analysis.centred, analysis.screen
@@ -61,9 +66,12 @@ def fit_and_analysis(table: Table, given: Given, plan: Plan) -> tuple[SpikeFit, 
         loadings = matmul(colour.T, analysis.loadings)
         noise = analysis.noise._replace(covariance=xp.broadcast_to(relative, (members, p, p)))
         mean = matmul(analysis.mean, colour)
-        screened = screen(table, prior.weights, center=plan.noise.center, thorough=False)
+        if plan.shares:
+            screened = screen(table, prior.weights, center=plan.noise.center, thorough=False)
         analysis = analysis._replace(loadings=loadings, mean=mean, noise=noise)
     fit = _estimated(analysis, plan)
+    if not plan.shares:
+        return fit, analysis, whitened
     variances, *parts = shares(*screened, fit.scores_by_component.mT, prior, plan.noise)
     share, standardized = (resized(part, plan.size) + 0 * fit.spikes for part in parts)
     # Only the eigenvalues that the data's shape allows.
@@ -79,13 +87,35 @@ def fit_and_analysis(table: Table, given: Given, plan: Plan) -> tuple[SpikeFit, 
     return fit, analysis, whitened
 
 
-def fit_spectra(spectrum: Spectrum, given: Given, plan: Plan) -> SpikeFit:
+def _of_moments(moments: Moments, given: Given, plan: Plan) -> tuple[SpikeFit, Analysis, Table]:
+    """The fit of the covariance's root, less all that it says of those rows."""
+    dof = moments.dof if given.dof is None else given.dof
+    fit, analysis, table = fit_and_analysis(root_table(moments), given._replace(dof=dof), plan)
+    of_rows = "row_scale", "row_partial_correlations", "row_use", "row_source"
+    fit = dataclasses.replace(
+        fit,
+        mean=moments.mean,
+        noise=fit.noise._replace(**dict.fromkeys(of_rows)),
+        scores_by_component=None,
+    )
+    return fit, analysis, table
+
+
+def fit_without_rows(data: Spectrum | Moments, given: Given, plan: Plan) -> SpikeFit:
+    if isinstance(data, Spectrum):
+        return _fit_spectra(data, given, plan)
+    fit = fit_and_analysis(data, given, plan)[0]
+    return dataclasses.replace(fit, components=resized(fit.components, plan.size, 1))
+
+
+def _fit_spectra(spectrum: Spectrum, given: Given, plan: Plan) -> SpikeFit:
     xp, values = namespace(spectrum.eigenvalues), spectrum.eigenvalues
     dof, variance = (
         xp.full(len(values), default if value is None else value, values.dtype)
         for value, default in ((given.dof, spectrum.dof), (given.variances, np.nan))
     )
-    return _estimated(analyse_spectrum(values, dof, spectrum.p, variance, plan.noise), plan)
+    analysis = analyse_spectrum(values, dof, spectrum.p, spectrum.trace, variance, plan.noise)
+    return _estimated(analysis, plan)
 
 
 def _estimated(analysis: Analysis, plan: Plan) -> SpikeFit:

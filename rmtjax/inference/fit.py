@@ -8,25 +8,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rmtjax._core.arrays import Array, ArrayLike, beta_of, is_jax, is_traced, working_dtype
-from rmtjax._core.blocks import as_table
+from rmtjax._core.arrays import Array, ArrayLike, is_jax, is_traced, working_dtype
 from rmtjax._core.cache import compiled
-from rmtjax._core.checks import raise_if_not_finite, raise_if_out_of_range
-from rmtjax._core.either import constant
-from rmtjax._core.labels import labels_of, matched
 from rmtjax._core.members import flattened, with_batch
 from rmtjax._core.placement import on_host_or_staged
-from rmtjax.inference import options
-from rmtjax.inference.assemble import fit_spectra, fit_tables
+from rmtjax.inference.assemble import fit_tables, fit_without_rows
 from rmtjax.inference.host import fit_on_host
 from rmtjax.inference.options import Given, Plan
+from rmtjax.inference.problem import (
+    Data,
+    Problem,
+    leading_array,
+    problem_of,
+    raise_if_failed,
+    sharded_as_batch,
+)
 from rmtjax.inference.result import SpikeFit, Status
-from rmtjax.linalg import Spectrum
-from rmtjax.linalg.moments import degrees_of_freedom
+from rmtjax.linalg import Moments, Spectrum
 
 
 def fit_spikes(
-    data: ArrayLike | Spectrum,
+    data: ArrayLike | Moments | Spectrum,
     rank: int | None = None,
     alpha: float = 0.01,
     noise: str | ArrayLike = "auto",
@@ -46,7 +48,7 @@ def fit_spikes(
 
     Args:
         data: `(..., n, p)`, one sample a row, with NaN for missing values; a data frame, memory
-            map or SciPy sparse matrix; or a `Spectrum`.
+            map or SciPy sparse matrix; `Moments`; a covariance matrix, with `dof`; or a `Spectrum`.
         rank: how many components to fit. By default, as many as are significant.
         alpha: the chance of finding a component in pure noise.
         noise: `"auto"` checks whether the noise is white, and whitens it if not. `"white"` takes
@@ -64,27 +66,13 @@ def fit_spikes(
     >>> print(fit.rank, fit.spikes.round(1), fit.noise_variance.round(1))
     1 [3.8] 1.0
     """
-    if labels := labels_of(data):
-        noise = matched(noise, labels.columns, "noise")
-        weights = matched(weights, labels.rows, "weights", "row")
-    if isinstance(data, Spectrum):
-        batch, beta = data.eigenvalues.shape[:-1], data.beta
-        given = options.given(noise, dof, weights, None, None)
-        counts = (data.eigenvalues.shape[-1],) * 2
-    else:
-        data = as_table(data, "data")
-        batch, (n, p), beta = data.shape[:-2], data.shape[-2:], beta_of(data)
-        options.check_is_no_kernel(data.shape)
-        given = options.given(noise, dof, weights, n, p)
-        counts = min(degrees_of_freedom(data, center), p), min(n, p)
     choices = {"rank": rank, "alpha": alpha, "noise": noise, "center": center, "max_rank": max_rank}
-    plan = options.plan(counts, given, beta, **choices, method=method, optimizer=optimizer)
-    if is_traced(data, given) and not isinstance(data, Spectrum):
-        plan = _narrowed(*constant((data, given)), plan)
-    fit = on_host_or_staged(fit_on_host, _staged, data, given, plan=plan)
-    if batch or is_traced(fit):
+    choices |= {"method": method, "optimizer": optimizer, "dof": dof, "weights": weights}
+    problem = problem_of(data, "data", **choices)
+    fit = solved(problem)
+    if np.ndim(fit.rank) or is_traced(fit):
         return fit
-    _raise_if_failed(fit, data, plan)
+    raise_if_failed(fit, problem, "data")
     rank = int(fit.rank)
     names: tuple[str, ...] = "spikes", "pvalues", "overlaps", "components", "scores_by_component"
     names += "variance_share", "standardized_variance_share"
@@ -92,11 +80,11 @@ def fit_spikes(
     parts["noise"] = fit.noise._replace(signal_share=_head(fit.noise.signal_share, rank))
     if not is_jax(fit):
         parts |= {"rank": rank, "status": Status(int(fit.status))}
-    return dataclasses.replace(fit, **parts, labels=labels)
+    return dataclasses.replace(fit, **parts, labels=problem.labels, rank_given=problem.plan.rank is not None)
 
 
 def estimate_rank(
-    data: ArrayLike | Spectrum,
+    data: ArrayLike | Moments | Spectrum,
     alpha: float = 0.01,
     noise: str | ArrayLike = "auto",
     center: bool = True,
@@ -121,62 +109,21 @@ def _head(array: Array, count: int) -> Array:
     return None if array is None else array[:count]
 
 
-def _narrowed(data: Array, given: Given, plan: Plan) -> Plan:
-    """Under `grad` outside `jit` the data have values: compile only the parts that they need."""
-    quick = plan._replace(method="inversion", optimizer=None)
-    fit = on_host_or_staged(fit_on_host, lambda *_, **__: None, data, given, plan=quick)
-    if fit is None:
-        return plan
-    noise = jax.tree.map(np.asarray, fit.noise)
-    needs = (
-        noise.missing,
-        noise.whitened,
-        [noise.row_correlation.any(), noise.column_correlation.any()],
-    )
-    gaps, smooth, filters = (bool(np.any(need)) for need in needs)
-    return plan._replace(noise=plan.noise._replace(gaps=gaps, smooth=smooth, filters=filters))
+def solved(problem: Problem) -> SpikeFit:
+    """The fit as it is for a stack: padded, with no labels, and NaN where it failed."""
+    return on_host_or_staged(fit_on_host, _staged, problem.data, problem.given, plan=problem.plan)
 
 
 @compiled
-def _staged(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
-    array, own_axes = (data.eigenvalues, 1) if isinstance(data, Spectrum) else (data, 2)
-    sharding = jax.typeof(array).sharding
-    if not any(sharding.spec):
-        return _in_jax(data, given, plan)
-    # On explicit mesh axes, leave the inside to XLA, and shard the results as the batch was.
-    by_batch = sharding.update(spec=jax.P(*sharding.spec[:-own_axes]))
-    return jax.sharding.auto_axes(functools.partial(_in_jax, plan=plan), out_sharding=by_batch)(
-        data, given
-    )
+def _staged(data: Data, given: Given, *, plan: Plan) -> SpikeFit:
+    return sharded_as_batch(functools.partial(_in_jax, plan=plan), data)(data, given)
 
 
-def _in_jax(data: Array | Spectrum, given: Given, plan: Plan) -> SpikeFit:
-    if isinstance(data, Spectrum):
-        batch = data.eigenvalues.shape[:-1]
-        spectra = flattened(jax.tree.map(jnp.asarray, data), batch)
-        return with_batch(fit_spectra(spectra, given, plan), batch)
-    batch, data = data.shape[:-2], data.astype(working_dtype(data))
-    fit = fit_tables(flattened(data, batch), given, plan)
-    return with_batch(fit, batch)
-
-
-def _raise_if_failed(fit: SpikeFit, data: Array | Spectrum, plan: Plan) -> None:
-    if int(fit.status) == Status.RANDOM_WALK:
-        raise ValueError(
-            "The columns wander like prices or other random walks (each row has correlation "
-            f"{float(fit.noise.row_correlation):.3f} with the last), which gives large components "
-            "that mean nothing. Take differences, or log returns, and fit those."
-        )
-    if int(fit.status) != Status.BAD_INPUT:
-        return
-    values = np.asarray(fit.spectrum.eigenvalues)
-    if np.isfinite(values).all():
-        options.check_rank(plan.rank or 0, int((values > 0).sum()))
-    if isinstance(data, Spectrum):
-        raise ValueError("The eigenvalues must be finite, and not all zero.")
-    raise_if_not_finite(data, "data", allow_nan=True)
-    raise_if_out_of_range(data, "data")
-    raise ValueError(
-        "There is nothing to fit: every column is constant or empty, or fewer than two rows "
-        "have values and weight."
+def _in_jax(data: Data, given: Given, plan: Plan) -> SpikeFit:
+    array, batch = leading_array(data)
+    if isinstance(data, Spectrum | Moments):
+        members = flattened(jax.tree.map(jnp.asarray, data), batch)
+        return with_batch(fit_without_rows(members, given, plan), batch)
+    return with_batch(
+        fit_tables(flattened(data.astype(working_dtype(array)), batch), given, plan), batch
     )

@@ -12,17 +12,17 @@ from rmtjax._core.pieces import (
     Index,
     by_pieces,
 )
-from rmtjax.inference.assemble import fit_spectra, fit_tables
+from rmtjax.inference.assemble import fit_tables, fit_without_rows
 from rmtjax.inference.options import Given, Plan
 from rmtjax.inference.result import SpikeFit
 from rmtjax.inference.tables import host_table
-from rmtjax.linalg import Spectrum
+from rmtjax.linalg import Moments, Spectrum
 
 
-def fit_on_host(data: Array | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
-    if isinstance(data, Spectrum):
-        batch = data.eigenvalues.shape[:-1]
-        return with_batch(fit_spectra(flattened(data, batch), given, plan), batch)
+def fit_on_host(data: Array | Moments | Spectrum, given: Given, *, plan: Plan) -> SpikeFit:
+    if isinstance(data, Spectrum | Moments):
+        batch = np.shape(data.dof)
+        return with_batch(fit_without_rows(flattened(data, batch), given, plan), batch)
     if data.ndim == 2:
         return _fit_piece(data, given, plan)
     return _fit_stack(data, given, plan)

@@ -74,6 +74,8 @@ def checked_arrays(spectrum: Spectrum, **parameters: ArrayLike) -> tuple[Array, 
     """The spectrum's eigenvalues, `dof` and `p`, then the parameters, in one working dtype."""
     if not isinstance(spectrum, Spectrum):
         raise ValueError("Pass a Spectrum: rmtjax.spectrum(X), or Spectrum(eigenvalues, dof=...).")
+    if spectrum.trace is not None:
+        raise ValueError("A likelihood needs all the eigenvalues, not only the largest.")
     values, dof, p, *arrays = as_floats(
         eigenvalues=spectrum.eigenvalues, dof=spectrum.dof, p=spectrum.p, **parameters
     )

@@ -21,6 +21,7 @@ class Plan(NamedTuple):
     size: int
     method: str
     optimizer: Any
+    shares: bool = True  # whether the shares of variance are wanted
 
 
 class Given(NamedTuple):
@@ -102,7 +103,7 @@ def _count(value: Any, name: str) -> int | None:
 
 
 def given(noise: Any, dof: ArrayLike, weights: ArrayLike, n: int | None, p: int | None) -> Given:
-    """`n` and `p` are None for a spectrum, which has no rows or columns."""
+    """`n` is None where there are no rows, and `p` too for a spectrum."""
     variances = covariance = None
     if isinstance(noise, str):
         if noise not in ("auto", "white"):
@@ -126,7 +127,7 @@ def given(noise: Any, dof: ArrayLike, weights: ArrayLike, n: int | None, p: int 
     if weights is not None:
         weights = as_numbers(weights, "weights")
         if weights.shape != (n,):
-            needed = f"shape ({n},), one for each row" if n else "the data, not a spectrum"
+            needed = f"shape ({n},), one for each row" if n else "the rows themselves"
             raise ValueError(
                 f"weights of shape {weights.shape} cannot be used: they need {needed}."
             )

@@ -117,11 +117,26 @@ def describe_noise(fit: FitFields, names: Names) -> list[str]:
             f"The noise was not white, and was whitened: {steps}. Eigenvalues and spikes describe "
             "the whitened data."
         )
+    elif noise.against_bulk:
+        sentences.append(
+            "The bulk of the eigenvalues is not that of white noise with a known dof, so each was "
+            "tested against the bulk as observed. The data themselves would give a surer rank."
+        )
     elif np.isfinite(noise.known_variance):
         sentences.append("The noise's variance was given, not estimated.")
     else:
         sentences.append("The noise was taken as white: independent, with one variance.")
-    if noise.missing and noise.row_use is not None:
+    if noise.column_use is not None and noise.row_use is None:
+        sentences.append(
+            "Only the covariance was given, so the rows could not be checked for outliers, unequal "
+            "scales, copies or serial correlation. They were taken as independent and alike."
+        )
+    if noise.missing and noise.column_use is None:
+        sentences.append(
+            "Only the largest eigenvalues and the trace were given, so the noise could not be "
+            f"checked. The other {int(noise.missing):,} were filled in as those of white noise."
+        )
+    elif noise.missing:
         share = noise.missing / noise.row_use.size / noise.column_use.size
         sentences.append(
             f"{plural(int(noise.missing), 'value')} ({100 * share:.2g}%) missing; "
@@ -164,7 +179,7 @@ def whitening_steps(fit: FitFields) -> list[str]:
         ("rows", noise.row_correlation, noise.row_partial_correlations),
         ("columns", across, noise.column_partial_correlations),
     ):
-        if partials.any():
+        if partials is not None and partials.any():
             found.append(
                 f"an autoregression of order {order(partials)} along the {side} was removed"
             )

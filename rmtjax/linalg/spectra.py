@@ -23,6 +23,7 @@ from rmtjax._core.blocks import as_table
 from rmtjax._core.cache import compiled
 from rmtjax._core.either import namespace
 from rmtjax._core.pieces import Index, by_pieces, map_pieces
+from rmtjax._core.precision import stored_precision
 from rmtjax.linalg import cpu
 from rmtjax.linalg.derivatives import gram_eigenvalues
 from rmtjax.linalg.eigen import eigvalsh
@@ -35,7 +36,7 @@ from rmtjax.linalg.moments import (
     suits_the_kernel,
 )
 from rmtjax.linalg.recognition import raise_if_covariance
-from rmtjax.linalg.streams import Moments, usable_moment
+from rmtjax.linalg.streams import FEW, Moments, raise_if_too_few
 
 # Eigenvalues further from zero than this share of the largest are no rounding error.
 ROUNDING_LIMIT = 1e-5
@@ -114,8 +115,9 @@ class Spectrum:
     @classmethod
     def from_covariance(cls, S: ArrayLike, dof: ArrayLike = None) -> "Spectrum":
         """The spectrum of covariance matrices `(..., p, p)` with `dof` degrees of freedom."""
-        (matrices,) = as_floats(S=as_square(S, "S"))
-        return cls(eigvalsh(matrices), dof=dof, beta=beta_of(matrices))
+        (matrices,) = as_floats(S=(stored := as_square(S, "S")))
+        values = _without_rounding(eigvalsh(matrices), stored_precision(stored))
+        return cls(values, dof=dof, beta=beta_of(matrices))
 
     @property
     def gamma(self) -> Array:
@@ -145,9 +147,11 @@ def spectrum(X: ArrayLike | Moments, center: bool = True) -> Spectrum:
     array([6., 2.])
     """
     if isinstance(X, Moments):
-        matrices, dof = usable_moment(X, center)
-        values = eigvalsh(matrices)
-        return Spectrum(values, dof=namespace(dof).maximum(dof, 1e-6), beta=beta_of(matrices))
+        raise_if_too_few(X, center)
+        moments = X if center else X.about_zero()
+        values = _without_rounding(eigvalsh(moments.covariance), moments.precision)
+        dof = namespace(moments.dof).maximum(moments.dof, FEW)
+        return Spectrum(values, dof=dof, beta=beta_of(moments.mean))
     table = as_table(X)
     raise_if_covariance(table, "X", "For its eigenvalues, use Spectrum.from_covariance(X, dof).")
     dof, p = degrees_of_freedom(table, center), table.shape[-1]
@@ -172,6 +176,13 @@ def spectrum(X: ArrayLike | Moments, center: bool = True) -> Spectrum:
 @compiled
 def _staged_spectrum(table: Array, *, count: int, center: bool, of_rows: bool) -> Array:
     return _top(gram_eigenvalues(table.astype(working_dtype(table)), center, of_rows), count)
+
+
+def _without_rounding(ascending: Array, precision: float) -> Array:
+    """Zero where the matrix's own storage could have made them, if that was coarser than they are."""
+    if precision <= np.finfo(ascending.dtype).eps:
+        return ascending
+    return ascending * (abs(ascending) > precision * ascending[..., -1:])
 
 
 def _top(ascending: Array, count: int) -> Array:

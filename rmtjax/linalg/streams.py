@@ -23,9 +23,13 @@ from rmtjax._core.cache import compiled
 from rmtjax._core.checks import raise_if_not_finite
 from rmtjax._core.either import namespace, reciprocal_or_zero
 from rmtjax._core.labels import HasLabels, Labels, labels_of, matched, matched_table
+from rmtjax._core.precision import stored_precision
 from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT, as_square, hermitian_part, raise_if_unsound
 from rmtjax.linalg.moments import summed_over_shards
 from rmtjax.linalg.sums import Compensated, Sums, exactly, host_sums, merged, outer, pooled, sums_of
+
+# Fewer degrees of freedom than this are the rounding of none.
+FEW = 1e-6
 
 
 @jax.tree_util.register_dataclass
@@ -43,6 +47,8 @@ class Moments(HasLabels):
 
     sums: Compensated
     labels: Labels | None = dataclasses.field(default=None, metadata={"static": True})
+    # The machine epsilon of a matrix that was given in less than double precision.
+    given_precision: float = dataclasses.field(default=0.0, metadata={"static": True})
     AXES: ClassVar = {"mean": ("columns",), "covariance": ("columns", "columns")}
 
     @classmethod
@@ -59,6 +65,7 @@ class Moments(HasLabels):
         labels = _column_labels(S)
         names = labels and labels.columns
         S = as_square(S if labels is None else _in_column_order(S), "S")
+        coarse = 0.0 if is_jax(S) or stored_precision(S) < 1e-10 else stored_precision(S)
         S, mean = as_floats(S=S, mean=matched(mean, names, "mean"))
         dof = as_numbers(dof, "dof")
         if not is_traced(dof) and not (np.isreal(dof) & (dof > 0) & (dof < np.inf)).all():
@@ -72,7 +79,7 @@ class Moments(HasLabels):
         skew = abs(S - S.conj().mT).max((-2, -1)) > ASYMMETRY_LIMIT * abs(S).max((-2, -1))
         scatter = hermitian_part(S) * xp.where(skew, xp.nan, dof)[..., None, None]
         mean = xp.broadcast_to(mean, S.shape[:-1])
-        return cls(exactly(Sums(dof + 1, dof + 1, mean, scatter)), labels)
+        return cls(exactly(Sums(dof + 1, dof + 1, mean, scatter)), labels, coarse)
 
     def update(self, X: ArrayLike, weights: ArrayLike = None) -> "Moments":
         """New moments, that also hold these rows. A labelled table's columns are matched by name.
@@ -101,7 +108,7 @@ class Moments(HasLabels):
             remedy = "Moments cannot hold gaps: drop such rows, or fit the table itself."
             raise_if_not_finite(table, "X", remedy=remedy)
             raise ValueError("The squares of X overflow its dtype. Rescale it.")
-        return Moments(sums, labels)
+        return dataclasses.replace(self, sums=sums, labels=labels)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
@@ -114,7 +121,8 @@ class Moments(HasLabels):
             order = np.asarray(matched(places, self.labels.columns, "The second Moments"))
             sums = Compensated(*(_reordered(part, order) for part in sums))
         merge = _staged_merge if is_jax(self, other) else merged
-        return Moments(merge(self.sums, sums), self.labels or other.labels)
+        coarse = max(self.given_precision, other.given_precision)
+        return Moments(merge(self.sums, sums), self.labels or other.labels, coarse)
 
     def __radd__(self, other: int) -> "Moments":
         """So that the built-in `sum` merges them."""
@@ -124,12 +132,12 @@ class Moments(HasLabels):
         """A stack merged along its first axis, as after `vmap` or `process_allgather`."""
         if not self.count.ndim:
             raise ValueError("These moments are no stack, so there is nothing to merge.")
-        return Moments(pooled(self.sums, lambda array: array.sum(0)), self.labels)
+        return dataclasses.replace(self, sums=pooled(self.sums, lambda array: array.sum(0)))
 
     def psum(self, axis_name: Hashable) -> "Moments":
         """Merged over a named axis of `shard_map` or `vmap`. Only p x p numbers travel."""
         total = functools.partial(jax.lax.psum, axis_name=axis_name)
-        return Moments(pooled(self.sums, total), self.labels)
+        return dataclasses.replace(self, sums=pooled(self.sums, total))
 
     @property
     def p(self) -> int:
@@ -154,15 +162,21 @@ class Moments(HasLabels):
     @property
     def covariance(self) -> Array:
         """About the mean, over `dof`. NaN until there are two rows."""
-        return self.second_moment(center=True)[0]
+        sums, dof = self.sums.rounded, self.dof
+        scale = self.count * reciprocal_or_zero(sums.weight * dof)
+        return sums.scatter * namespace(scale).where(dof > FEW, scale, np.nan)[..., None, None]
 
-    def second_moment(self, center: bool) -> tuple[Array, Array]:
-        """The covariance about the mean, or else about zero, and its degrees of freedom."""
-        (weight, _, mean, scatter), dof = self.sums.rounded, self.count - bool(center)
-        xp, enough = namespace(scatter), dof > 1e-6
-        scale = xp.where(enough, self.count * reciprocal_or_zero(weight * dof), xp.nan)
-        matrices = scatter * scale[..., None, None]
-        return (matrices if center else matrices + outer(mean)), dof
+    @property
+    def precision(self) -> float:
+        """The machine epsilon to which the covariance is known."""
+        return max(self.given_precision, stored_precision(self.mean))
+
+    def about_zero(self) -> "Moments":
+        """With mean zero, and the uncentred second moment as the covariance: `center=False`."""
+        (weight, _, mean, scatter), count = self.sums.rounded, self.count
+        products = scatter * reciprocal_or_zero(weight)[..., None, None] + outer(mean)
+        sums = Sums(count + 1, count + 1, 0 * mean, products * count[..., None, None])
+        return dataclasses.replace(self, sums=exactly(sums))
 
     def __repr__(self) -> str:
         if not hasattr(self.mean, "shape"):  # JAX puts other things at the leaves
@@ -170,15 +184,14 @@ class Moments(HasLabels):
         return f"Moments(p={self.p}, count={self.count!s})"
 
 
-def usable_moment(moments: Moments, center: bool) -> tuple[Array, Array]:
-    """`second_moment`, or an error if one set of moments has too few rows for it."""
-    matrices, dof = moments.second_moment(center)
-    if not dof.ndim and not is_traced(dof) and not dof > 1e-6:
+def raise_if_too_few(moments: Moments, center: bool) -> None:
+    """If one set of moments has too few rows for a covariance."""
+    count = moments.count
+    if not count.ndim and not is_traced(count) and count - bool(center) <= FEW:
         raise ValueError(
             f"The moments hold {float(moments.count):g} row(s), and a covariance needs at least "
             "two. update returns new moments: write moments = moments.update(X)."
         )
-    return matrices, dof
 
 
 def _column_labels(data: Any) -> Labels | None:

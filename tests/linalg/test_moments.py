@@ -27,7 +27,7 @@ def test_any_split_into_batches_gives_numpys_covariance(cuts, mean, is_complex):
     assert_allclose(found.mean, X.mean(0), rtol=1e-13)
     assert_allclose(found.covariance, np.cov((X - X[0]).T), atol=1e-13)
     assert not found.covariance[-1].any()
-    assert_allclose(found.second_moment(center=False)[0], X.T @ X.conj() / 30, rtol=1e-12)
+    assert_allclose(found.about_zero().covariance, X.T @ X.conj() / 30, rtol=1e-12)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, jnp.asarray, sparse.csr_array])

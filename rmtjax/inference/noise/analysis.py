@@ -42,12 +42,18 @@ class Analysis(NamedTuple):
     centred: Table = None  # the table less its plain means
     screen: Any = None
     model: Any = None
+    divisor: Array = None  # of the cleaned table's sums of squares, to make them variances
 
 
 def analyse(table: Table, prior: Prior, options: Options) -> Analysis:
-    xp, thorough = namespace(prior.dof), options.auto and options.samples
+    xp = namespace(prior.dof)
     centred, seen = screen(
-        table, prior.weights, center=options.center, thorough=thorough, gaps=options.gaps
+        table,
+        prior.weights,
+        center=options.center,
+        thorough=options.auto,
+        gaps=options.gaps,
+        samples=options.samples,
     )
     estimated = xp.isnan(prior.dof)
     runs = seen.centred_runs * estimated
@@ -100,7 +106,7 @@ def analyse(table: Table, prior: Prior, options: Options) -> Analysis:
     scores, loadings = _with_copies(signal.scores, signal.loadings, seen)
     sound = solution.rounds > 0
     parts = scores, loadings, signal.mean, report, sound, walks, centred, seen, solution.model
-    return Analysis(eigenvalues, dof, p, tests, *parts)
+    return Analysis(eigenvalues, dof, p, tests, *parts, divisor / row_variance)
 
 
 def effective_shape(

@@ -7,10 +7,12 @@ from rmtjax._core.arrays import Array, is_jax
 from rmtjax._core.either import (
     choose,
     dot,
+    epsilon,
     may,
     namespace,
     reciprocal_or_zero,
     root,
+    squared,
 )
 from rmtjax._core.members import replaced
 from rmtjax.inference.noise import autoregression
@@ -140,6 +142,11 @@ def decomposed(
 
     def analysed() -> tuple[Eigenvalues, Bulk, Array]:
         values, short, rounding = gram_eigenpairs(both, direction, means, least)
+        if options.samples and options.precision > epsilon(dof):
+            stored = (squared(screen.mean) + screen.deviation**2) * (
+                options.precision * across
+            ) ** 2
+            rounding = xp.maximum(rounding, stored.max(1) * dot(down, down) / 2)
         p = xp.maximum(screen.columns.kept.sum(1), 1)
         spectrum = without_dependence(values, dof, p, rounding, lenient=options.auto)
         return spectrum, assess(spectrum, short), short

@@ -5,6 +5,7 @@ import numpy as np
 from rmtjax._core.arrays import Array
 from rmtjax._core.either import epsilon, may, namespace, reciprocal_or_zero
 from rmtjax._core.members import select
+from rmtjax.inference.completion import completed
 from rmtjax.inference.noise.analysis import Analysis, effective_shape, most_rank
 from rmtjax.inference.noise.bulk import has_no_bulk, observed_bulk
 from rmtjax.inference.noise.checks import OTHER_LIMIT
@@ -14,6 +15,7 @@ from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.noise.residual import clear_rank, effective_length
 from rmtjax.inference.rank import (
     FIRST_TESTS,
+    LEAST_SCORE,
     known_variance_scores,
     most_components,
     passing_both,
@@ -26,18 +28,16 @@ MOST_LENGTH = 1e7
 
 
 def analyse_spectrum(
-    values: Array, dof: Array, p: Array, variance: Array, options: Options
+    values: Array, dof: Array, p: Array, trace: Array, variance: Array, options: Options
 ) -> Analysis:
     """By the white tests if the bulk has their spread, and otherwise against the observed bulk.
 
-    Where `dof` is NaN it is estimated from that spread.
+    Where `dof` is NaN it is estimated from that spread. With a `trace`, NaN values are unknown.
     """
-    xp, size, beta, bare = (
-        namespace(values),
-        values.shape[1],
-        options.beta,
-        namespace(dof).isnan(dof),
-    )
+    xp, size, beta = namespace(values), values.shape[1], options.beta
+    bare, known = xp.isnan(dof), ~xp.isnan(values)
+    if trace is not None:
+        values = completed(values, trace, dof, p, beta)
     sound = xp.isfinite(values).all(1) & (values[:, 0] > 0)
     values = xp.where(sound[:, None], values, 1)
     unit = variance if options.known else values[:, 0]
@@ -45,7 +45,7 @@ def analyse_spectrum(
     dof = xp.where(bare, xp.where(p > size, size, MOST_LENGTH), dof)
     values = values * (dof / unit)[:, None]
     spectrum = without_dependence(
-        values, dof, p, 4 * epsilon(p) * size**0.5 * values[:, 0], lenient=False
+        values, dof, p, 4 * epsilon(p) * size**0.5 * values[:, 0], lenient=options.auto
     )
     eigenvalues = spectrum.values * (unit / spectrum.dof)[:, None]
 
@@ -67,7 +67,9 @@ def analyse_spectrum(
         scores = sequential_scores(shares, spectrum.dof, spectrum.p, beta, every=every)
 
     wide, no_bulk, dof, p = bare, xp.zeros_like(bare), spectrum.dof, spectrum.p
-    if options.auto:
+    if trace is not None:
+        scores = xp.where(known, scores, LEAST_SCORE)
+    elif options.auto:
         rank = clear_rank(scores)
         spread = effective_length(spectrum, rank, beta)[1] > OTHER_LIMIT
         wide = bare | (spread | (rank > most_components(spectrum.count))) & ~spectrum.exact
@@ -89,15 +91,17 @@ def analyse_spectrum(
         column_partial_correlations=None,
         row_use=None,
         column_use=None,
-        missing=none,
+        missing=(~known).sum(1, dtype=np.int32),
         clipped=none,
         lost_dimensions=spectrum.lost.astype(np.int32),
         effective_length=effective,
         signal_share=xp.ones_like(p[:, None]),
         known_variance=variance,
-        most_rank=most_rank(spectrum, wide),
+        most_rank=xp.minimum(most_rank(spectrum, wide), known.sum(1, dtype=np.int32)),
         no_bulk=no_bulk,
+        against_bulk=wide,
     )
+    sound &= known.sum(1) >= options.loud_columns  # a rank beyond the known ones
     return Analysis(eigenvalues, dof, p, scores, None, None, None, noise, sound, none > 0)
 
 

@@ -28,6 +28,7 @@ class Options(NamedTuple):
     least_vectors: int  # to be worked out, beyond those that may be significant
     loud_columns: int  # that the user's rank allows
     samples: bool = True  # false if the rows are a covariance's square root, and tell nothing
+    precision: float = 0.0  # the machine epsilon of the data as they were stored
     # False where it is known not to be needed, so that XLA need not compile it.
     gaps: bool = True
     smooth: bool = True

@@ -26,7 +26,7 @@ class Noise(NamedTuple):
         row_correlation: between neighbouring rows.
         column_correlation: the same, for each column that is kept.
         row_use, column_use: a `Use` for each; zero is `KEPT`.
-        missing: how many entries are NaN.
+        missing: how many entries are NaN; of a spectrum, how many eigenvalues were not given.
         clipped: how many outlying entries were pulled in.
         lost_dimensions: how many were lost to linear dependence.
         effective_length: the longer side of the white noise that has as wide a spectrum, if that
@@ -41,6 +41,8 @@ class Noise(NamedTuple):
         row_source: for each row, the one that it is a copy or a near copy of, or its own number.
         most_rank: the most components that can be told from this kind of noise.
         no_bulk: whether the eigenvalues fall away with no edge between signal and noise.
+        against_bulk: for a spectrum, whether it was tested against its own bulk, as that was not
+            white or had no `dof`.
     """
 
     whitened: Array
@@ -63,3 +65,4 @@ class Noise(NamedTuple):
     row_source: Array = None
     most_rank: Array | None = None
     no_bulk: Array | None = None
+    against_bulk: Array | None = None

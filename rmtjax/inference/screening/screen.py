@@ -55,11 +55,18 @@ class Screen(NamedTuple):
 
 
 def screen(
-    table: Table, weights: Array, *, center: bool, thorough: bool, gaps: bool = True
+    table: Table,
+    weights: Array,
+    *,
+    center: bool,
+    thorough: bool,
+    gaps: bool = True,
+    samples: bool = True,
 ) -> tuple[Table, Screen]:
     """The table less its column means, and what was found. Rows of weight zero are set aside.
 
-    Copies and links are looked for only if `thorough`. A member that is not finite keeps no column.
+    Copies and links are looked for only if `thorough`, and among rows only if they are `samples`.
+    A member that is not finite keeps no column.
     """
     xp, (_, n, p), real = namespace(weights), table.shape, weights.dtype
 
@@ -98,12 +105,13 @@ def screen(
         filled, unit = constant(filled), reciprocal_or_zero(constant(norm))
         row_keys, column_keys = copies.projections(filled, unit)
         column_source, multiple = copies.column_sources(column_keys, unit)
-        row_source, near = copies.row_sources(row_keys, present, filled, unit)
-        centred_runs = copies.centred_runs(row_keys, varies).astype(real)
         linked = linked_columns(filled, mean, unit)
         column_use = xp.where(linked, Use.LINKED.value, column_use)
         column_use = xp.where(column_source != np.arange(p), Use.COPY.value, column_use)
-        row_use = xp.where(row_source != np.arange(n), Use.COPY.value + near, row_use)
+        if samples:
+            row_source, near = copies.row_sources(row_keys, present, filled, unit)
+            centred_runs = copies.centred_runs(row_keys, varies).astype(real)
+            row_use = xp.where(row_source != np.arange(n), Use.COPY.value + near, row_use)
 
     share = uniform(1, count)
     if incomplete:
