@@ -96,7 +96,8 @@ def _for_any_rows(
     if method == "auto":
         rows = kurtosis(*constant((lengths, eigenvalues)), center, beta)
         alike = 1 + xp.maximum(constant(result.statistic) - table.shape[-1] / (n - center), 0)
-        columns = column_kurtosis(*constant(powers), n, center, beta, alike)
+        squares, fourths = constant(powers)
+        columns = column_kurtosis(squares, fourths, n, center, beta, alike)
         robust &= ~(looks_gaussian(rows) & looks_gaussian(columns))
 
     def flipped() -> Sphericity:

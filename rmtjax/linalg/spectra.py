@@ -179,7 +179,7 @@ def _staged_spectrum(table: Array, *, count: int, center: bool, of_rows: bool) -
 
 
 def _without_rounding(ascending: Array, precision: float) -> Array:
-    """Zero where the matrix's own storage could have made them, if that was coarser than they are."""
+    """Zero for those that the rounding of a matrix stored in less precision could have made."""
     if precision <= np.finfo(ascending.dtype).eps:
         return ascending
     return ascending * (abs(ascending) > precision * ascending[..., -1:])

@@ -63,7 +63,7 @@ class Moments(HasLabels):
     def from_covariance(cls, S: ArrayLike, dof: ArrayLike, mean: ArrayLike = 0.0) -> "Moments":
         """Of `dof + 1` rows whose covariance, or correlation, matrices `(..., p, p)` are `S`."""
         labels = _column_labels(S)
-        names = labels and labels.columns
+        names = labels.columns if labels else None
         S = as_square(S if labels is None else _in_column_order(S), "S")
         coarse = 0.0 if is_jax(S) or stored_precision(S) < 1e-10 else stored_precision(S)
         S, mean = as_floats(S=S, mean=matched(mean, names, "mean"))
@@ -94,7 +94,9 @@ class Moments(HasLabels):
         if table.shape[-1] != self.p:
             raise ValueError(f"X has {table.shape[-1]} columns, and the moments have {self.p}.")
         if weights is not None:
-            weights = _as_weights(matched(weights, own and own.rows, "weights", "row"), table)
+            weights = _as_weights(
+                matched(weights, own.rows if own else None, "weights", "row"), table
+            )
         if not table.shape[-2]:
             return self
         if is_jax(self, table, weights):

@@ -1,7 +1,7 @@
 """The count, mean and scatter of some rows, and how two such merge (Chan, Golub, LeVeque 1983)."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -62,11 +62,7 @@ def sums_of(table: Array, weights: Array = None) -> Compensated:
 def host_sums(table: Array, weights: Array = None) -> Compensated:
     """`sums_of` any host table, in one pass, with no copy larger than a block."""
     if weights is not None:
-        parts, start = [], 0
-        for block in blocks(table, -2):
-            span = slice(start, start := start + block.shape[-2])
-            parts = [functools.reduce(merged, parts, sums_of(block, weights[..., span]))]
-        return parts[0]
+        return functools.reduce(merged, _weighted_blocks(table, weights))
     if isinstance(table, np.ndarray) and table.dtype == working_dtype(table):
         readable = table.flags.forc and shared_mapping(table) is None
         if readable and not (origin := _origin(table)).any():
@@ -78,6 +74,12 @@ def host_sums(table: Array, weights: Array = None) -> Compensated:
         return _near_zero(block, origin)
 
     return functools.reduce(merged, map(of_block, blocks(table, -2)))
+
+
+def _weighted_blocks(table: Array, weights: Array) -> Iterator[Compensated]:
+    start = 0
+    for block in blocks(table, -2):
+        yield sums_of(block, weights[..., start : (start := start + block.shape[-2])])
 
 
 def _origin(table: np.ndarray) -> np.ndarray:

@@ -67,18 +67,23 @@ def analyse_spectrum(
         scores = sequential_scores(shares, spectrum.dof, spectrum.p, beta, every=every)
 
     wide, no_bulk, dof, p = bare, xp.zeros_like(bare), spectrum.dof, spectrum.p
+    narrow = no_bulk
     if trace is not None:
         scores = xp.where(known, scores, LEAST_SCORE)
     elif options.auto:
         rank = clear_rank(scores)
-        spread = effective_length(spectrum, rank, beta)[1] > OTHER_LIMIT
-        wide = bare | (spread | (rank > most_components(spectrum.count))) & ~spectrum.exact
-    if may(wide):
+        spread = effective_length(spectrum, rank, beta)[1]
+        crowded = rank > most_components(spectrum.count)
+        wide = bare | ((spread > OTHER_LIMIT) | crowded) & ~spectrum.exact
+        # The white tests also stop where a smooth decay has become flatter than noise.
+        narrow = (spread < -OTHER_LIMIT) & ~spectrum.exact
+    if may(wide | narrow):
         bulk = observed_bulk(spectrum, beta)
         scores = select(wide, passing_both(bulk.scores, scores, spectrum.count), scores)
         rank = clear_rank(scores)
         dof, p, lowered = effective_shape(spectrum, rank, wide & ~bare, beta)
-        effective, no_bulk = effective + lowered, wide & has_no_bulk(spectrum, bulk, rank)
+        effective = effective + lowered
+        no_bulk = (wide | narrow) & has_no_bulk(spectrum, bulk, rank)
 
     none = xp.zeros(len(values), np.int32)
     noise = Noise(
