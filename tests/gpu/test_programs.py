@@ -9,26 +9,14 @@ import pytest
 from jax.sharding import AxisType, Mesh
 
 import rmtjax as rj
-from rmtjax import simulate
-from rmtjax.linalg.gpu import launch
+from benchmarks.gpu_programs import KEY, SAMPLERS
+from benchmarks.h100 import array, cards, census, compile_for_h100
 from rmtjax.linalg.gpu.verdicts import assuming
-from rmtjax.simulate import _draws
-from tests.gpu.h100 import cards, census, compile_for_h100
 
 for package in "jax_cuda13_plugin", "jax_triton":
     pytest.importorskip(package, reason=f"needs {package}: see tests/gpu/run")
 if os.environ.get("TRITON_INTERPRET") == "1":
     pytest.skip("needs Triton's compiler: see tests/gpu/run", allow_module_level=True)
-
-
-def array(*shape, dtype="float32"):
-    return jax.ShapeDtypeStruct(shape, dtype)
-
-
-@pytest.fixture(autouse=True)
-def as_on_a_card(monkeypatch):
-    monkeypatch.setattr(launch, "compute_capability", lambda: 90)
-    monkeypatch.setattr(_draws, "_platform", lambda _: "gpu")
 
 
 @pytest.mark.parametrize(
@@ -75,21 +63,9 @@ def test_a_sharded_stack_is_not_gathered(placed):
     assert "all-gather" not in program.as_text()
 
 
-SAMPLERS = {
-    "top": lambda key: simulate.wishart_eigenvalues(key, 2000, 1000, 2**16, top=1),
-    "whole": lambda key: simulate.wishart_eigenvalues(key, 400, 200, 2**14, [3]),
-    "two spikes": lambda key: simulate.wishart_eigenvalues(key, 400, 200, 2**14, [3, 2]),
-    "long band": lambda key: simulate.wishart_eigenvalues(key, 2e6, 10**6, 64, [3, 2], top=1),
-    "jacobi": lambda key: simulate.jacobi_eigenvalues(key, 20, 40, 50, 2**14),
-    "hermite": lambda key: simulate.hermite_eigenvalues(key, 200, 16),
-    "data": lambda key: simulate.spiked_data(key, 200, 1000, [5, 3, 2], 64, toeplitz=0.5),
-    "returns": lambda key: simulate.factor_returns(key, 80, 200, 64),
-}
-
-
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_a_chunk_of_draws_takes_few_launches(name):
-    program = compile_for_h100(SAMPLERS[name], array(2, dtype="uint32"))
+    program = compile_for_h100(SAMPLERS[name], KEY)
     assert census(program).launches <= 50
     assert not census(program).waiting_loops
     assert "cusolver" not in program.as_text()

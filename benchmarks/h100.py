@@ -2,11 +2,14 @@
 
 import re
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 from jax.experimental import topologies
 
+from rmtjax.linalg.gpu import launch
 from rmtjax.linalg.gpu.verdicts import assuming
+from rmtjax.simulate import _draws
 
 CARD = {
     "threads_per_block_limit": 1024, "threads_per_warp": 32, "threads_per_core_limit": 2048,
@@ -32,6 +35,10 @@ class Census(NamedTuple):
     scratch: int  # bytes
 
 
+def array(*shape, dtype="float32"):
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
 def cards(count=1):
     options = {"platform": "cuda", "target_config": TARGET, "topology": f"1x1x{count}"}
     return topologies.get_topology_desc(**options).devices
@@ -44,7 +51,11 @@ def compile_for_h100(function, *arguments, kernels=True, sharding=None):
     shapes = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=there), arguments
     )
-    with assuming(kernels):
+    with (
+        assuming(kernels),
+        mock.patch.object(launch, "compute_capability", lambda: 90),
+        mock.patch.object(_draws, "_platform", lambda _: "gpu"),
+    ):
         return jax.jit(lambda *arguments: function(*arguments)).lower(*shapes).compile()
 
 
