@@ -29,7 +29,7 @@ TARGET = (
 
 class Census(NamedTuple):
     kernels: int  # in the program's text
-    launches: int  # a loop's kernels at every turn, or once if it has no fixed count
+    launches: int  # copies too; a loop's at every turn, or once if it has no fixed count
     triton_calls: int
     waiting_loops: int  # those with no fixed count: the host waits for the card at every turn
     scratch: int  # bytes
@@ -64,21 +64,24 @@ def census(compiled):
     blocks = re.findall(r"^(ENTRY )?%(\S+) [^\n]*\{\n(.*?)^\}", text, re.MULTILINE | re.DOTALL)
     bodies = {name: body.splitlines() for _, name, body in blocks}
 
-    def count(name, turns):
+    def count(name, as_run):
         total = 0
         for line in bodies[name]:
-            if re.search(r" (fusion|custom-call|sort|copy)\(", line):
+            if re.search(r" (fusion|custom-call|sort)\(", line):
                 total += 1
+            elif " copy(" in line:
+                total += as_run
             elif re.search(r" (while|conditional|call|async-start|fusion-start)\(", line):
                 fixed = re.search(r'"known_trip_count":\{"n":"(\d+)"', line)
-                inner = sum(count(n, turns) for n in re.findall(r"%([\w.-]+)", line) if n in bodies)
-                total += inner * (int(fixed[1]) if fixed and turns else 1)
+                called = (n for n in re.findall(r"%([\w.-]+)", line) if n in bodies)
+                inner = sum(count(n, as_run) for n in called)
+                total += inner * (int(fixed[1]) if fixed and as_run else 1)
         return total
 
     (entry,) = (name for is_entry, name, _ in blocks if is_entry)
     return Census(
-        count(entry, turns=False),
-        count(entry, turns=True),
+        count(entry, as_run=False),
+        count(entry, as_run=True),
         len(re.findall(r'custom_call_target="[^"]*triton_kernel_call', text)),
         sum("known_trip_count" not in loop for loop in re.findall(r" while\(.*", text)),
         compiled.memory_analysis().temp_size_in_bytes,
