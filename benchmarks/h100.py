@@ -53,8 +53,8 @@ def compile_for_h100(function, *arguments, kernels=True, sharding=None):
     )
     with (
         assuming(kernels),
-        mock.patch.object(launch, "compute_capability", lambda: 90),
-        mock.patch.object(_draws, "_platform", lambda _: "gpu"),
+        mock.patch.object(launch, "compute_capability", return_value=90),
+        mock.patch.object(_draws, "_platform", return_value="gpu"),
     ):
         return jax.jit(lambda *arguments: function(*arguments)).lower(*shapes).compile()
 

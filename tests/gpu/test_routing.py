@@ -41,6 +41,7 @@ routing.LEAST_SECONDS_SAVED, routing.OPERATIONS_A_CORE_SECOND = 0, 1
 
 X = np.random.default_rng(0).standard_normal((100, 20)) + np.arange(100)[:, None] % 3
 rj.eigh(rj.covariance(X))
+rj.fit_spikes(X).summary()
 rj.top_eigh(np.kron(X.T @ X, np.eye(40) + 1), 1)
 assert routing.gpu_name() is None
 

@@ -125,6 +125,16 @@ def test_a_small_table_on_a_gpu_is_worked_on_by_the_host(monkeypatch):
     assert where(table) is None
 
 
+def test_the_fit_of_a_small_table_on_a_gpu_compiles_nothing(caplog):
+    table = stack_of().astype("f4") + np.arange(24, dtype="f4")[:, None] % 3 * 4
+    with jax.log_compiles():
+        fit = rj.fit_spikes(jax.device_put(table, GPU), noise="white")
+    assert "Compiling" not in caplog.text
+    assert fit.spikes.devices() == {GPU}
+    assert_allclose(fit.spikes, rj.fit_spikes(table, noise="white").spikes, rtol=1e-6)
+    assert len(fit.spikes)
+
+
 def test_draws_from_a_key_follow_the_default_device():
     for device in HOST, GPU:
         with jax.default_device(device):
