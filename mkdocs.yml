@@ -36,6 +36,7 @@ nav:
   - Computing:
       - linear-algebra.md
       - performance.md
+      - gpu.md
       - scaling.md
   - Interfaces:
       - command.md
