@@ -9,7 +9,8 @@ from rmtjax.inference.result import SpikeFit
 from rmtjax.io.question import Answer, Question
 from rmtjax.io.table import Table
 from rmtjax.io.triangle import is_symmetric
-from rmtjax.linalg import Spectrum
+from rmtjax.linalg import Moments, Spectrum
+from rmtjax.linalg.recognition import is_covariance
 
 # Programs often save only the top 10 or 20 eigenvalues.
 LONGEST_PARTIAL_LIST = 50
@@ -32,13 +33,18 @@ def fit_table(
             f"Eigenvalues need one column or one row of numbers, and this has {values.shape}."
         )
     elif is_symmetric(values):
+        if not is_covariance(values):
+            raise ValueError(
+                "This table is symmetric, so it holds no samples, and it is no covariance or "
+                "correlation matrix either. For distances, there is `mds` in the Python library."
+            )
         if options.get("dof") is None:
             raise Question(
                 "This table is symmetric, as a covariance matrix is and samples are not. Its "
                 "degrees of freedom are the number of samples less 1.",
                 Answer("it is a covariance or correlation matrix", {"dof": None}),
             )
-        data = Spectrum.from_covariance(values, options.pop("dof"))
+        data = Moments.from_covariance(values, options.pop("dof"))
         table = table.noting(f"Read the table as the covariance of {len(values):,} variables.")
     try:
         return fit_spikes(data, **options), table
@@ -70,13 +76,18 @@ def _spectrum(
         or count >= (dof or np.inf)
         or np.isclose(values.sum(), count, 1e-3)
     )
-    if p is None and not whole:
+    if (p is None and not whole) or (trace is not None and None in (p, dof)):
         raise Question(
             f"These {count} eigenvalues may be all there are, or only the largest.",
             Answer("they are all", {"p": count}),
             Answer("they are the largest", {"p": None, "dof": None, "trace": None}),
         )
-    return Spectrum(values, dof=dof, p=p)
+    if p is not None and trace is None and count < (expected := min(p, dof or 0)):
+        raise Question(
+            f"There are {count} eigenvalues, and these sizes give {expected:.0f}.",
+            Answer("they are the largest", {"trace": None}),
+        )
+    return Spectrum(values, dof=dof, p=p, trace=trace)
 
 
 def _is_sorted(values: np.ndarray) -> bool:

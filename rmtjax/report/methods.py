@@ -20,7 +20,8 @@ def methods(analysis: Analysis) -> str:
 def _data(analysis: Analysis) -> list[str]:
     fit, noise, sentences = analysis.fit, analysis.fit.noise, []
     if fit.components is None:
-        data = f"the eigenvalues of a covariance matrix of {size(fit.spectrum.p)} variables"
+        which = "largest eigenvalues and the trace" if noise.missing else "eigenvalues"
+        data = f"the {which} of a covariance matrix of {size(fit.spectrum.p)} variables"
     elif noise.row_use is None:
         data = f"the covariance or correlation matrix of {len(noise.column_use):,} variables"
     else:
@@ -43,6 +44,8 @@ def _data(analysis: Analysis) -> list[str]:
 
 
 def _noise(fit: SpikeFit) -> list[str]:
+    if fit.noise.against_bulk:
+        return ["The noise was not white, so the observed bulk of eigenvalues served as its model."]
     if not fit.noise.whitened:
         known = "known" if np.isfinite(fit.noise.known_variance) else "common"
         return [f"The noise was taken as independent, with a {known} variance."]

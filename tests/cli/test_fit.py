@@ -77,8 +77,25 @@ def test_a_list_of_eigenvalues_is_fitted_as_a_spectrum(run, data):
 def test_a_covariance_matrix_is_never_fitted_as_samples(run, refusal, data):
     pd.DataFrame(data).add_prefix("x").cov().to_csv("cov.csv")
     assert "--dof" in refusal("fit cov.csv")
-    spikes = json.loads(run("fit cov.csv --dof 119 --json"))["spikes"]
-    np.testing.assert_allclose(spikes, rj.fit_spikes(data, noise="white").spikes)
+    fields = json.loads(run("fit cov.csv --dof 119 --json --out out --rotation varimax"))
+    expected = rj.fit_spikes(data, noise="white")
+    np.testing.assert_allclose(fields["spikes"], expected.spikes)
+    assert "scores" not in fields
+    loadings = pd.read_csv("out/loadings.csv", index_col=0)
+    np.testing.assert_allclose(loadings, expected.loadings("varimax"), atol=1e-6)
+    assert rj.load("out/fit.npz").loadings().index[0] == "x0"
+    np.savetxt("distances.csv", abs(data[:5, :1] - data[:5, 0]), delimiter=",")
+    assert "For distances" in refusal("fit distances.csv --dof 119")
+
+
+def test_the_top_of_a_spectrum_is_not_taken_for_all_of_it(run, refusal, rng):
+    values = rj.spectrum(rj.simulate.spiked_data(0, 300, 100, [9, 5])).eigenvalues
+    np.savetxt("top.eigenval", values[:10])
+    for known in "", "--dof 299", "--dof 299 -p 100", "--trace 100":
+        assert "--trace ..." in refusal(f"fit top.eigenval {known}")
+    fields = json.loads(run(f"fit top.eigenval --dof 299 -p 100 --trace {values.sum()} --json"))
+    whole = rj.fit_spikes(rj.Spectrum(values, dof=299))
+    np.testing.assert_allclose(fields["spikes"], whole.spikes, rtol=0.01)
 
 
 def test_a_stack_is_fitted_member_by_member(run, refusal, data):
