@@ -1,10 +1,15 @@
 """Which solver serves which platform. Nothing here has a derivative."""
 
+import functools
 from collections.abc import Sequence
+
+import numpy as np
 
 from rmtjax._core.arrays import Array
 from rmtjax._core.either import matmul, namespace
+from rmtjax._core.pieces import by_pieces
 from rmtjax.linalg import cpu, gpu, portable
+from rmtjax.linalg.chunks import memberwise
 from rmtjax.linalg.hermitian import adjoint, real_dtype
 from rmtjax.linalg.moments import staged_moments
 from rmtjax.linalg.routine import eigh_results, routine, svd_results
@@ -16,6 +21,13 @@ def svd_on_cpu(stack: Array, *, vectors: bool) -> Sequence[Array]:
     """For NumPy arrays that a kernel can read, or inside an XLA program."""
     if cpu.suits_svd(stack.shape, stack.dtype):
         return cpu.svd(stack, vectors=vectors)
+    solve = functools.partial(_svd_after_qr, vectors=vectors)
+    if isinstance(stack, np.ndarray):
+        return by_pieces(lambda index: solve(stack[index]), stack.shape)
+    return memberwise(solve, stack)
+
+
+def _svd_after_qr(stack: Array, *, vectors: bool) -> Sequence[Array]:
     xp, wide = namespace(stack), stack.shape[-2] < stack.shape[-1]
     found = xp.linalg.qr(stack.mT if wide else stack, "reduced" if vectors else "r")
     triangle = found.R if vectors else found

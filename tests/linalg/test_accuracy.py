@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import rmtjax as rj
+from benchmarks.covariances import FAMILIES, covariance
 from rmtjax.linalg.families import errors, families
 
 # In units of p * eps * norm. LAPACK's own tests allow 50.
@@ -35,6 +36,14 @@ def test_hard_matrices_mixed_in_one_stack_are_solved_as_lapack_would(p, dtype, c
     assert (values.dtype, vectors.dtype) == (np.finfo(dtype).dtype, dtype)
     assert_accurate(stack, named, values, vectors)
     assert_accurate(stack, named, rj.eigvalsh(convert(stack)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("p", [24, 200])
+def test_covariances_that_decay_vanish_or_cluster(p, dtype):
+    stack = np.stack([covariance(family, p, dtype) for family in FAMILIES] * 2)
+    assert_accurate(stack, FAMILIES * 2, *rj.eigh(stack))
+    assert_accurate(stack, FAMILIES * 2, rj.eigvalsh(stack))
 
 
 @pytest.mark.parametrize("p", [4, 40])

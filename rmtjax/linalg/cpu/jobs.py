@@ -10,6 +10,7 @@ import ctypes
 import functools
 import math
 import os
+import re
 import sys
 from array import array
 from collections.abc import Sequence
@@ -32,6 +33,7 @@ _OUT_OF_MEMORY = ctypes.create_string_buffer(b"rmtjax could not allocate a kerne
 # that is too long for a caller to be deaf to Ctrl-C.
 THREAD_WORK, CHUNK_WORK, LONG_WORK = 200_000, 30_000, 500_000_000
 YIELD = "yield"  # the system's function by which a waiting thread offers its core
+VALUES_AT_ONCE, VALUES_AND_VECTORS, POSTPONED_VALUES = range(3)  # what is wanted of a kernel
 
 
 class Plan(NamedTuple):
@@ -124,7 +126,7 @@ def _address(kernel: tuple[Any, ...], links: tuple[Any, ...]) -> int:
 def _target(kernel: tuple[Any, ...], links: tuple[Any, ...]) -> str:
     addresses = _address(kernel, links), ctypes.addressof(_OUT_OF_MEMORY)
     handler = native.Function(native.load(f"{__package__}.kernels.handler", (), addresses))
-    name = "_".join(map(str, ("rmtjax", *kernel, len(links))))
+    name = "_".join(re.findall(r"\w+", f"rmtjax {kernel} {links}"))
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
     return name
 

@@ -1,12 +1,14 @@
 """Kernels as machine code: compiled once on a machine, then loaded without importing Numba."""
 
+import contextlib
 import ctypes
 import functools
+import gc
 import hashlib
 import importlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from rmtjax._core.cache import remembered
 from rmtjax.linalg.cpu.machine import ENTRY, LINKED, processor
 
 Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+FROM_LIBC = {"malloc", "free", "madvise"}
 
 # A child forked in mid-compilation would wait for ever on LLVM's locks.
 loading = threading.RLock()
@@ -55,7 +58,8 @@ def _sources(module: str) -> str:
     """Numba's own cache would miss an edit to any file but the entry's."""
     here = Path(__file__).parent
     own = here.parents[2].joinpath(*module.split(".")).with_suffix(".py")
-    paths = [own, *sorted(here.rglob("*.py")), here.parent / "ffi.py", here.parent / "hermitian.py"]
+    others = "jobs.py", "machine.py", "native.py", "../ffi.py", "../hermitian.py"
+    paths = [own, *sorted(here.glob("*/*.py")), *(here / name for name in others)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
@@ -68,6 +72,19 @@ def _target_machine() -> Any:
     return target.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Its passes over all that JAX has imported would take a fifth of a compilation."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _compile(module: str, options: Sequence[Any]) -> bytes:
     import numba
     from llvmlite import binding as llvm
@@ -92,6 +109,6 @@ def _compile(module: str, options: Sequence[Any]) -> bytes:
     passes.add_global_dead_code_eliminate_pass()
     passes.run(code, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     outside = {function.name for function in code.functions if function.is_declaration}
-    if foreign := {name for name in outside - {"malloc", "free"} if not name.startswith("llvm.")}:
+    if foreign := {name for name in outside - FROM_LIBC if not name.startswith("llvm.")}:
         raise RuntimeError(f"The kernel {module} would need {sorted(foreign)} to be loaded.")
     return machine.emit_object(code)

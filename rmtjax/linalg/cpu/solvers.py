@@ -3,12 +3,21 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from rmtjax._core.arrays import Array, working_dtype
 from rmtjax._core.devices import cores
-from rmtjax.linalg.cpu.jobs import YIELD, Plan, run_in_xla, run_on_host
+from rmtjax.linalg.cpu.jobs import (
+    POSTPONED_VALUES,
+    VALUES_AND_VECTORS,
+    VALUES_AT_ONCE,
+    YIELD,
+    Plan,
+    run_in_xla,
+    run_on_host,
+)
 from rmtjax.linalg.cpu.machine import PANEL_REGISTERS, register_lanes
 from rmtjax.linalg.hermitian import real_dtype
 from rmtjax.linalg.routine import eigh_results, svd_results
@@ -18,6 +27,7 @@ SMALL_BYTES, LARGE_BYTES = 2**19, 2**21
 # Rotations give vectors in O(p^3) steps: past this size, divide and conquer is the quicker.
 MOST_ROWS_TO_ROTATE = 80
 ROWS_A_THREAD = 96  # of one matrix that threads share
+LEAST_TO_POSTPONE = 16  # matrices for each thread, to repay a panel of the QL iteration
 
 
 def host_eigh(*stacks: np.ndarray, vectors: bool) -> list[np.ndarray]:
@@ -53,7 +63,7 @@ def svd(stack: Array, *, vectors: bool) -> Sequence[Array]:
 def suits_svd(shape: tuple[int, ...], dtype: np.dtype) -> bool:
     """A long matrix that leaves the cache is better made square first, by LAPACK's blocked QR."""
     n, m = sorted(shape[-2:])
-    return m < 2 * n or n <= 32 or n * m * dtype.itemsize <= 8 * LARGE_BYTES
+    return m < 2 * n or n <= 32 or n * m * dtype.itemsize <= LARGE_BYTES * (8 if n <= 128 else 1)
 
 
 def tridiagonal_eigvalsh(diagonal: Array, off_diagonal: Array, *, top: int) -> Sequence[Array]:
@@ -127,10 +137,15 @@ def _dense_plan(
     if paired or p <= 16 or (fits and count >= lanes):
         group = PANEL_REGISTERS * lanes
         return Plan(("dense", dtype.name, vectors, paired), sizes, results, cycles, group, lanes)
-    team, links = _team_size(count, p, threads), (YIELD, ("divide", real_dtype(dtype).name, False))
+    team, real = _team_size(count, p, threads), real_dtype(dtype).name
+    wanted = VALUES_AND_VECTORS if vectors else VALUES_AT_ONCE
+    links: tuple[Any, ...] = YIELD, ("divide", real, False)
+    if not vectors and team == 1 and count >= LEAST_TO_POSTPONE * threads:
+        wanted, links = POSTPONED_VALUES, (YIELD, ("postponing", real))
     # Two stages spare the memory and keep a team busy, but double the vectors' way back.
-    kernel = "single", dtype.name, triangle * team > LARGE_BYTES * (3 if vectors else 1.5)
-    sizes = *sizes, vectors, team, *[0] * 4
+    large = triangle * max(team, 2) > LARGE_BYTES * (8 if vectors else 3)
+    kernel = "single", dtype.name, large
+    sizes = *sizes, wanted, team, *[0] * 4
     return Plan(kernel, sizes, results, cycles / team, links=links, tasks=team)
 
 
@@ -144,10 +159,8 @@ def _svd_plan(shape: tuple[int, ...], dtype: np.dtype, vectors: bool, threads: i
     if fits and count >= lanes // 2 and (n <= MOST_ROWS_TO_ROTATE or not vectors):
         kernel = "dense_svd", dtype.name, vectors
         return Plan(kernel, shape[-2:], results, cycles, PANEL_REGISTERS * lanes, lanes)
-    team, links = (
-        _team_size(count, math.isqrt(n * m), threads),
-        (YIELD, ("divide", "float64", True)),
-    )
+    team = _team_size(count, math.isqrt(n * m), threads)
+    links = YIELD, ("divide", "float64", True)
     sizes = *shape[-2:], vectors, team, *[0] * 4
     return Plan(("single_svd", dtype.name), sizes, results, cycles / team, links=links, tasks=team)
 

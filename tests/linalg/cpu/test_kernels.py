@@ -12,8 +12,9 @@ from rmtjax.linalg.families import errors, families
 
 LAYOUTS = {
     "lanes": {},
-    "rows": {"SMALL_BYTES": -1},
-    "two stages": {"SMALL_BYTES": -1, "LARGE_BYTES": -1},
+    "rows": {"SMALL_BYTES": -1, "LEAST_TO_POSTPONE": 99},
+    "rows, then lanes": {"SMALL_BYTES": -1, "LEAST_TO_POSTPONE": 0},
+    "two stages": {"SMALL_BYTES": -1, "LARGE_BYTES": -1, "LEAST_TO_POSTPONE": 99},
 }
 
 
@@ -47,17 +48,30 @@ def test_every_layout_solves_hard_matrices_of_every_remainder(configure, layout,
         assert_accurate(hard_stack(p, dtype))
 
 
-@pytest.mark.parametrize("layout", ["rows", "two stages"])
-def test_a_team_of_threads_gives_the_bits_of_one(configure, monkeypatch, layout):
+@pytest.mark.parametrize(("layout", "p"), [("rows", 531), ("two stages", 150)])
+def test_a_team_of_threads_gives_the_bits_of_one(configure, monkeypatch, layout, p):
     configure(ROWS_A_THREAD=1, **LAYOUTS[layout])
-    stack = np.stack([families(150, "float64")[name] for name in ("covariance", "geometric")])
+    named = families(p, "float64")
+    stack = np.stack([named[name] for name in ("covariance", "geometric")])
     monkeypatch.setenv("RMTJAX_THREADS", "1")
     expected = rj.eigh(stack)
+    assert max(found.max() for found in errors(stack, *expected).values()) <= 5
     monkeypatch.setenv("RMTJAX_THREADS", "5")
     for solve in rj.eigh, jax.jit(lambda stack: rj.eigh(stack)):
         for _ in range(5):
             for found, part in zip(solve(stack), expected, strict=True):
                 assert_array_equal(found, part)
+
+
+def test_postponed_members_find_their_places_past_a_full_panel(rng, configure):
+    configure(**LAYOUTS["rows, then lanes"])
+    entries = rng.standard_normal((151, 19, 19)) * np.geomspace(1e-9, 1e9, 151)[:, None, None]
+    stack = entries + entries.mT
+    stack[70, 0, 0] = np.nan
+    for solve in rj.eigvalsh, jax.jit(lambda stack: rj.eigvalsh(stack)):
+        values = np.asarray(solve(stack))
+        assert np.isnan(values[70]).all()
+        assert errors(np.delete(stack, 70, 0), np.delete(values, 70, 0))["values"].max() <= 5
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -134,6 +148,9 @@ def test_a_long_matrix_is_made_square_first(rng, configure, convert):
         u, values, vh = map(np.asarray, rj.svd(convert(stack)))
         assert_allclose(u * values[:, None] @ vh, stack, atol=1e-13)
         assert_allclose(rj.svdvals(convert(stack)), np.linalg.svdvals(stack), rtol=1e-13)
+    tall[1, 5, 5] = np.inf
+    for part in rj.svd(convert(tall)):
+        assert np.isnan(part).reshape(2, -1).mean(1).tolist() == [0, 1]
 
 
 def test_a_team_shares_a_singular_value_decomposition(rng, monkeypatch):

@@ -11,11 +11,22 @@ from typing import Any, NamedTuple
 from rmtjax.linalg.cpu.kernels.reduction import TOP, reflector
 from rmtjax.linalg.cpu.kernels.team import TASK, claim, wait
 from rmtjax.linalg.cpu.simd.arithmetic import abs2, conj, folded, real, where
-from rmtjax.linalg.cpu.simd.pointers import column, filled, numbers, panels, positions, tiles, width
+from rmtjax.linalg.cpu.simd.pointers import (
+    address_of,
+    column,
+    filled,
+    numbers,
+    panels,
+    positions,
+    prefetch,
+    tiles,
+    width,
+)
 from rmtjax.linalg.cpu.simd.system import carve, carve_bytes, fetch_add, inlined, stage, words
 
 SWEEPS = 8  # in a task. They follow one another closely, through blocks that are in the cache.
 FINISHED = 2**40
+AHEAD = 4  # groups of reflectors that are fetched before their turn
 
 
 class Band(NamedTuple):
@@ -161,6 +172,7 @@ def reflect_back(band: Band, panel: Any) -> None:
                 u1, u2, u3 = u0 + (b + 2), u0 + 2 * (b + 2), u0 + 3 * (b + 2)
                 c0 = c1 = c2 = c3 = filled(z, 0)
                 for i in range(b + 3):
+                    prefetch(address_of(u0 + 4 * (i + AHEAD * (b + 3))))
                     x = z[i]
                     c0, c1 = c0 + conj(u0[i]) * x, c1 + conj(u1[i]) * x
                     c2, c3 = c2 + conj(u2[i]) * x, c3 + conj(u3[i]) * x

@@ -7,10 +7,11 @@ from rmtjax.linalg.cpu.simd.pointers import at, column, numbers, panels, width
 from rmtjax.linalg.cpu.simd.system import inlined, stage, words
 
 # The words of a call: the caller's team, p, whether to keep vectors, and three addresses. `BANDS`
-# holds d, e, the grade, the precision and a spare; `BLOCK` is shared workspace, and `ROOM` the
-# thread's own. The values ascend in d's place, and the last two words say where the vectors are.
-TEAM, SIZE, VECTORS, BANDS, BLOCK, ROOM, ORDER, BASES = range(8)
-CALL_WORDS = 8
+# holds d, e, the grade, the precision, a spare and the unit; `BLOCK` is shared workspace, and
+# `ROOM` the thread's own. The values ascend in d's place, and two words say where the vectors are.
+# `postponing` instead writes them, times the unit, at `TARGET`, and counts the matrices that wait.
+TEAM, SIZE, VECTORS, BANDS, BLOCK, ROOM, ORDER, BASES, TARGET, WAITING = range(10)
+CALL_WORDS = 10
 
 
 @inlined

@@ -40,10 +40,8 @@ def entry(dtype: str, vectors: bool, paired: bool) -> Callable[[int], int]:
     def solve(address: int) -> int:
         job, arena, taken = words(address), words(local_words(2)), words(local_words(2))
         p, is_reordered = job[SIZES], words(local_words(PANEL_REGISTERS))
-        starts, taus = (
-            words(reserve(arena, 8 * (p + 1))),
-            allocate(arena, Cell, PANEL_REGISTERS * p),
-        )
+        starts = words(reserve(arena, 8 * (p + 1)))
+        taus = allocate(arena, Cell, PANEL_REGISTERS * p)
         block, count = block_size(taus), (p + PANEL_REGISTERS - 1) // PANEL_REGISTERS
         size = 0 if arena[1] else lay_out(starts, p, block)
         a, work = allocate(arena, Cell, kept * size), allocate(arena, Cell, 4 * (p + 2 * block))
@@ -53,10 +51,8 @@ def entry(dtype: str, vectors: bool, paired: bool) -> Callable[[int], int]:
         made = reserve(arena, 2 * p * p * size_of(Cell))
         copy, b_units = made + p * p * size_of(Cell), units + PANEL_REGISTERS
         if vectors or paired:
-            z, b = (
-                allocate(arena, panels(a), count * p),
-                allocate(arena, Cell, paired * kept * size),
-            )
+            z = allocate(arena, panels(a), count * p)
+            b = allocate(arena, Cell, paired * kept * size)
         log, turned = new_log(arena, d, p, int(vectors)), allocate(arena, Pair, vectors * p)
 
         while True:
@@ -85,10 +81,8 @@ def entry(dtype: str, vectors: bool, paired: bool) -> Callable[[int], int]:
                     source = made
                 else:
                     if job[TABLE]:
-                        tables, sizes = (
-                            job[INPUT] + first * job[TABLE + 4],
-                            words(address + 8 * TABLE),
-                        )
+                        tables = job[INPUT] + first * job[TABLE + 4]
+                        sizes = words(address + 8 * TABLE)
                         arena[1] |= moments_of(linked(GRAM), sizes, tables, present, made)
                         source = ahead = made
                     grade, reorder = grading.measure(
@@ -129,10 +123,8 @@ def entry(dtype: str, vectors: bool, paired: bool) -> Callable[[int], int]:
                         reflect_back(a + g * size, starts, p, 0, taus + g * p, work, panel)
                         if paired:
                             divide_by_adjoint(b + g * size, starts, p, panel)
-                    present, result = (
-                        min(lanes, stop - first),
-                        job[VECTORS] + first * p * p * itemsize,
-                    )
+                    present = min(lanes, stop - first)
+                    result = job[VECTORS] + first * p * p * itemsize
                     store(
                         z, p, members(Cell, copy if is_reordered[g] else result, p * p, 0, present)
                     )

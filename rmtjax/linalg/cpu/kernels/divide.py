@@ -69,11 +69,8 @@ class Work(NamedTuple):
 
 def entry(dtype: str, singular: bool) -> Callable[[int], int]:
     lanes = register_lanes(dtype)
-    Number, Panel, span = (
-        Pack(dtype, 1),
-        Pack(dtype, PANEL_REGISTERS * lanes),
-        PANEL_REGISTERS * lanes,
-    )
+    span = PANEL_REGISTERS * lanes
+    Number, Panel = Pack(dtype, 1), Pack(dtype, span)
     difference = secular.squared_difference if singular else secular.plain_difference
     leaf = 1 if singular else LEAF
 
@@ -88,20 +85,8 @@ def entry(dtype: str, singular: bool) -> Callable[[int], int]:
         held = Slots(slots, slots + p, slots + 2 * p)
         reals, integers = carve(cursor, Number, 10 * length), carve_bytes(cursor, 8 * 7 * length)
         bases = carve(cursor, Panel, 2 * sides * area)
-        work = Work(
-            p,
-            d,
-            d + p,
-            d + 2 * p,
-            held,
-            reals,
-            integers,
-            length,
-            bases,
-            bases + sides * area,
-            area,
-            sides,
-        )
+        packed, e, grade = bases + sides * area, d + p, d + 2 * p
+        work = Work(p, d, e, grade, held, reals, integers, length, bases, packed, area, sides)
         call[ORDER], call[BASES] = integers, address_of(bases)
         if not call[BLOCK]:
             call[BLOCK] = cursor[0] + 64
@@ -135,7 +120,8 @@ def entry(dtype: str, singular: bool) -> Callable[[int], int]:
                     merge.low // span + task % parts, (merge.high - 1) // span + 1, parts
                 ):
                     _pack(work, merge, q)
-            while claim(team, count * parts):
+            is_last = level == 0 and not sides  # then nothing more is wanted of the vectors
+            while claim(team, 0 if is_last else count * parts):
                 task = team[TASK]
                 merge, start = _merge(work, level, task // parts), task % parts * span
                 for j in range(start, min(start + span, merge.counts[KEPT]), lanes):
@@ -143,7 +129,7 @@ def entry(dtype: str, singular: bool) -> Callable[[int], int]:
             while claim(team, count * parts):
                 task = team[TASK]
                 merge, start = _merge(work, level, task // parts), task % parts * span
-                _new_vectors(difference, singular, work, merge, start, room)
+                _new_vectors(difference, singular, work, merge, start, is_last, room)
         while claim(team, 1):
             argsort(slots, p - singular, reals, words(integers))  # without the last null vector
             for i in range(p - singular):
@@ -156,11 +142,8 @@ def entry(dtype: str, singular: bool) -> Callable[[int], int]:
 @stage
 def _merge(work: Work, level: int, index: int) -> Merge:
     p, n, lanes = work.p, work.length, width(runs(work.d))
-    low, middle, high = (
-        p * index >> level,
-        p * (2 * index + 1) >> level + 1,
-        p * (index + 1) >> level,
-    )
+    low, high = p * index >> level, p * (index + 1) >> level
+    middle = p * (2 * index + 1) >> level + 1
     base = (low + index * 2 * lanes) & -lanes
     x, i = work.reals + base, work.integers + 8 * base
     equation = secular.Equation(x, x + n, x + 2 * n, x + 3 * n, x + 4 * n, x + 5 * n)
@@ -291,7 +274,13 @@ def _pack(work: Work, merge: Merge, q: int) -> None:
 
 @stage
 def _new_vectors(
-    difference: Any, singular: bool, work: Work, merge: Merge, start: int, room: Any
+    difference: Any,
+    singular: bool,
+    work: Work,
+    merge: Merge,
+    start: int,
+    values_only: bool,
+    room: Any,
 ) -> None:
     """The values and vectors of a panel of roots, from `start` on."""
     equation, held, k, span = merge.equation, work.held, merge.counts[KEPT], width(room)
@@ -300,13 +289,10 @@ def _new_vectors(
         origin, offset = runs(equation.origins + start)[part], runs(equation.offsets + start)[part]
         right, left = column(room, run, part), column(room + work.p, run, part)
         norm2 = first = last = filled(run, 0)
-        for i in range(k):
+        for i in range(0 if values_only else k):
             right[merge.places[i]] = x = secular.component(difference, equation, i, origin, offset)
-            norm2, first, last = (
-                norm2 + x * x,
-                first + x * merge.firsts[i],
-                last + x * merge.lasts[i],
-            )
+            norm2 += x * x
+            first, last = first + x * merge.firsts[i], last + x * merge.lasts[i]
         scale, found = 1 / sqrt(norm2), column(summary, run, part)
         found[0] = sqrt(origin * origin + offset) if singular else origin + offset
         found[1], found[2] = first * scale, last * scale

@@ -84,14 +84,10 @@ def _add_rows(Span: Any, matrix: int, p: int, i: int, x: Any, y: Any, own: Any) 
     stride, last = p * size_of(xs), p - 1 - i  # rows past the last repeat it, times zero
     start = matrix + i * stride
     a0, a1 = entries(Span, start), entries(Span, start + min(1, last) * stride)
-    a2, a3 = (
-        entries(Span, start + min(2, last) * stride),
-        entries(Span, start + min(3, last) * stride),
-    )
-    a4, a5 = (
-        entries(Span, start + min(4, last) * stride),
-        entries(Span, start + min(5, last) * stride),
-    )
+    a2 = entries(Span, start + min(2, last) * stride)
+    a3 = entries(Span, start + min(3, last) * stride)
+    a4 = entries(Span, start + min(4, last) * stride)
+    a5 = entries(Span, start + min(5, last) * stride)
     x0, x1, x2, x3, x4, x5 = own[0], own[1], own[2], own[3], own[4], own[5]
     s0 = s1 = s2 = s3 = s4 = s5 = filled(x, 0)
     for j in range(i // span):

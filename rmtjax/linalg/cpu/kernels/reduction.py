@@ -11,6 +11,7 @@ blocks on the diagonal, so that no run is cut short.
 import math
 from typing import Any
 
+from rmtjax.linalg.cpu.kernels.team import TASK, claim
 from rmtjax.linalg.cpu.simd.arithmetic import (
     abs2,
     conj,
@@ -24,11 +25,20 @@ from rmtjax.linalg.cpu.simd.arithmetic import (
     sqrt,
     where,
 )
-from rmtjax.linalg.cpu.simd.pointers import filled, max_exponent, prefetch, runs, size_of, width
+from rmtjax.linalg.cpu.simd.pointers import (
+    address_of,
+    filled,
+    max_exponent,
+    prefetch,
+    runs,
+    size_of,
+    width,
+)
 from rmtjax.linalg.cpu.simd.system import CACHE_LINE, inlined, stage
 from rmtjax.linalg.hermitian import ASYMMETRY_LIMIT
 
 PREFETCH_BYTES = 2**17
+BAND_BYTES, MOST_BANDS = 2**18, 8  # a pass over one matrix is cut into these, for a team
 # Matrices are scaled to this. A step forms cubes, which must hold entries far below the largest.
 TOP = 2.0**20
 
@@ -96,49 +106,134 @@ def tridiagonalize(
     is read and written once a step. `work` has room for four rows, and for a block after each.
     Meanwhile the next matrices, at the address `ahead`, are fetched if the cache has room.
     """
-    block, run = block_size(a), width(runs(a)) // width(a)
-    length = (p + 2 * block - 1) & -block
-    for j in range(4 * length // run):
-        runs(work)[j] = 0
-    u, v, w, y = work, work + length, work + 2 * length, work + 3 * length
-    is_real = size_of(a) == size_of(d)
+    u, v, w, y = _cleared(work, p)
     stride = 4 * size_of(a) if p * p * size_of(a) <= PREFETCH_BYTES else 0
     for k in range(p - 1, 0, -1):
-        row, count = a + starts[k], (k + run - 1) // run
-        vk, wk, squares = conj(v[k]), conj(w[k]), real(filled(runs(a), 0))
-        d[k] = (real(row[k]) - 2 * real(v[k] * wk)) * (1 / TOP)
-        u[k] = u[k + 1] = 0
-        for j in range(count):
-            x = conj(runs(row)[j]) - vk * runs(w)[j] - wk * runs(v)[j]
-            runs(u)[j] = x = leading(x, vk, k - j * run)
-            squares += abs2(x)
-        alpha = u[k - 1]
-        beta, tau = reflector(folded(squares, vk), alpha, k > 1 or not is_real)
-        u[k - 1], taus[k], e[k - 1] = alpha - beta, tau, beta * (1 / TOP)
-
-        _update_and_multiply(a, starts, k, u, v, w, y, ahead, stride)
+        _start_step(a + starts[k], k, u, v, w, d, e, taus)
+        _update_and_multiply(a, starts, 0, (k + 1) >> 1, u, v, w, y, ahead, stride)
         ahead += (k + 1) // 2 * stride
-
-        products = real(filled(runs(a), 0))
-        for j in range(count):
-            products += real(conj(runs(u)[j]) * runs(y)[j])
-        half = 0.5 * real(conj(tau) * (tau * folded(products, vk)))
-        w[k] = 0
-        for j in range(count):
-            runs(row)[j] = x = runs(u)[j]
-            runs(w)[j] = leading(tau * runs(y)[j] - half * x, vk, k - j * run)
+        _end_step(a + starts[k], k, u, w, y, taus[k])
         u, v = v, u
-    d[0], e[p - 1] = (real(a[0]) - 2 * real(v[0] * conj(w[0]))) * (1 / TOP), 0
+    d[0], e[p - 1] = _diagonal(a, 0, v, w), 0
+
+
+@stage
+def tridiagonalize_in_team(
+    team: Any, a: Any, starts: Any, p: int, work: Any, d: Any, e: Any, taus: Any
+) -> None:
+    """The same for one matrix, whose passes are cut into bands of equal area while it is large.
+
+    Each band has its own row of `work` for its term of the product, the first being the fourth.
+    """
+    length, top = _row_length(work, p), p - 1
+    w, y = work + 2 * length, work + 3 * length
+    while top >= 0:
+        bands = _bands(top, a)
+        bottom = top if bands > 1 else 0  # one thread takes all the steps that have one band
+        while claim(team, 1):
+            if top == p - 1:
+                _cleared(work, p)
+            for k in range(top, bottom - 1, -1):
+                u, v = work + k % 2 * length, work + (k + 1) % 2 * length
+                if k < p - 1:
+                    for band in range(1, _bands(k + 1, a)):
+                        for j in range(k // width(runs(a)) + 1):
+                            runs(y)[j] += runs(y + band * length)[j]
+                    _end_step(a + starts[k + 1], k + 1, v, w, y, taus[k + 1])
+                if k == 0:
+                    d[0], e[p - 1] = _diagonal(a, 0, v, w), 0
+                else:
+                    _start_step(a + starts[k], k, u, v, w, d, e, taus)
+                    if bands == 1:
+                        _pass_over_band(a, starts, k, 0, 1, work, length)
+        while claim(team, bands if bands > 1 else 0):
+            _pass_over_band(a, starts, top, team[TASK], bands, work, length)
+        top = bottom - 1
+
+
+@inlined
+def _bands(k: int, a: Any) -> int:
+    """One, or an even number."""
+    return max(1, min(k * k // 2 * size_of(a) // BAND_BYTES, MOST_BANDS) & -2)
+
+
+@stage
+def _pass_over_band(
+    a: Any, starts: Any, k: int, band: int, bands: int, work: Any, length: int
+) -> None:
+    pairs, y = (k + 1) >> 1, work + (3 + band) * length
+    first, stop = int(pairs * (band / bands) ** 0.5), int(pairs * ((band + 1) / bands) ** 0.5)
+    for j in range(k // width(runs(a)) + 1 if bands > 1 else 0):
+        runs(y)[j] = 0
+    u, v = work + k % 2 * length, work + (k + 1) % 2 * length
+    _update_and_multiply(a, starts, first, stop, u, v, work + 2 * length, y, address_of(a), 0)
+
+
+@inlined
+def _row_length(work: Any, p: int) -> int:
+    return (p + 2 * block_size(work) - 1) & -block_size(work)
+
+
+@inlined
+def _cleared(work: Any, p: int) -> tuple[Any, Any, Any, Any]:
+    length = _row_length(work, p)
+    for j in range(4 * length * width(work) // width(runs(work))):
+        runs(work)[j] = 0
+    return work, work + length, work + 2 * length, work + 3 * length
+
+
+@inlined
+def _diagonal(row: Any, k: int, v: Any, w: Any) -> Any:
+    return (real(row[k]) - 2 * real(v[k] * conj(w[k]))) * (1 / TOP)
+
+
+@inlined
+def _start_step(row: Any, k: int, u: Any, v: Any, w: Any, d: Any, e: Any, taus: Any) -> None:
+    """Make row k's reflector."""
+    run, is_real = width(runs(row)) // width(row), size_of(row) == size_of(d)
+    vk, wk, squares = conj(v[k]), conj(w[k]), real(filled(runs(row), 0))
+    d[k] = _diagonal(row, k, v, w)
+    u[k] = u[k + 1] = 0
+    for j in range((k + run - 1) // run):
+        x = conj(runs(row)[j]) - vk * runs(w)[j] - wk * runs(v)[j]
+        runs(u)[j] = x = leading(x, vk, k - j * run)
+        squares += abs2(x)
+    alpha = u[k - 1]
+    beta, tau = reflector(folded(squares, vk), alpha, k > 1 or not is_real)
+    u[k - 1], taus[k], e[k - 1] = alpha - beta, tau, beta * (1 / TOP)
+
+
+@inlined
+def _end_step(row: Any, k: int, u: Any, w: Any, y: Any, tau: Any) -> None:
+    """Make w from y = A u, and keep u in the row."""
+    run, products = width(runs(row)) // width(row), real(filled(runs(row), 0))
+    count = (k + run - 1) // run
+    for j in range(count):
+        products += real(conj(runs(u)[j]) * runs(y)[j])
+    half = 0.5 * real(conj(tau) * (tau * folded(products, tau)))
+    w[k] = 0
+    for j in range(count):
+        runs(row)[j] = x = runs(u)[j]
+        runs(w)[j] = leading(tau * runs(y)[j] - half * x, tau, k - j * run)
 
 
 @inlined
 def _update_and_multiply(
-    a: Any, starts: Any, k: int, u: Any, v: Any, w: Any, y: Any, ahead: int, stride: int
+    a: Any,
+    starts: Any,
+    first: int,
+    stop: int,
+    u: Any,
+    v: Any,
+    w: Any,
+    y: Any,
+    ahead: int,
+    stride: int,
 ) -> None:
-    """A -= v w* + w v*, then y = A u, on the first k rows, two at a time."""
+    """A -= v w* + w v*, then y = A u, on the pairs of rows from `first` to `stop`."""
     block, run = block_size(a), width(runs(a)) // width(a)
     us, vs, ws, ys = runs(u), runs(v), runs(w), runs(y)
-    for pair in range((k + 1) >> 1):
+    for pair in range(first, stop):
         for line in range(0, 4 * size_of(a), CACHE_LINE):
             prefetch(ahead + pair * stride + line)
         i = 2 * pair

@@ -3,8 +3,7 @@
 One that fits the cache is reduced to tridiagonal form at once, and a `large` one in two stages.
 Threads take a matrix each or, as a team, share the work on every one.
 
-The job's sizes are those of `dense`, whether vectors are wanted, the size of the team, and its
-shared words.
+The job's sizes are those of `dense`, what is wanted, the size of the team, and its shared words.
 """
 
 import math
@@ -12,11 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 from rmtjax.linalg import ffi
-from rmtjax.linalg.cpu.jobs import SIZES
+from rmtjax.linalg.cpu.jobs import POSTPONED_VALUES, SIZES, VALUES_AND_VECTORS
 from rmtjax.linalg.cpu.kernels import band_reduction, chasing, conquering, grading
 from rmtjax.linalg.cpu.kernels.gram import moments_of
 from rmtjax.linalg.cpu.kernels.ordering import argsort
-from rmtjax.linalg.cpu.kernels.reduction import TOP, block_size, lay_out, tridiagonalize
+from rmtjax.linalg.cpu.kernels.reduction import (
+    MOST_BANDS,
+    TOP,
+    block_size,
+    lay_out,
+    tridiagonalize_in_team,
+)
 from rmtjax.linalg.cpu.kernels.reflection import find_overlaps, reflect_back, store_row
 from rmtjax.linalg.cpu.kernels.sharing import finish, next_member
 from rmtjax.linalg.cpu.kernels.team import TASK, TEAM_WORDS, claim, join, leave, workspace
@@ -68,7 +73,7 @@ def entry(dtype: str, large: bool) -> Callable[[int], int]:
 
     def solve(address: int) -> int:
         job, arena, taken = words(address), words(local_words(2)), words(local_words(2))
-        p, vectors, cursor = job[SIZES], job[WANTED] > 0, words(local_words(1))
+        p, vectors, cursor = job[SIZES], job[WANTED] == VALUES_AND_VECTORS, words(local_words(1))
         count, own, call = (p + span - 1) // span, local_words(TEAM_WORDS), local_words(CALL_WORDS)
         n = count * span
         pad = n - p if large else 0  # rows of zeros, before the first
@@ -94,7 +99,7 @@ def entry(dtype: str, large: bool) -> Callable[[int], int]:
                 a, band = numbers(tiles.a), chasing.new_band(cursor, Panel, n, vectors)
             else:
                 a, taus = carve(cursor, Number, size), carve(cursor, Number, p)
-                work = carve(cursor, Number, 4 * (p + 2 * block))
+                work = carve(cursor, Number, (3 + MOST_BANDS) * (p + 2 * block))
             if laying == 0 and not workspace(team, cursor):
                 return finish(job, arena)
         e, grade, unit, order = d + p, d + 2 * p, d + (2 * p + 3), words(places)
@@ -120,27 +125,27 @@ def entry(dtype: str, large: bool) -> Callable[[int], int]:
                 task = team[TASK]
                 checks[task] = _largest(matrix + task * span * p, min(span, p - task * span) * p)
             while claim(team, count):
-                task = team[TASK]
-                start, largest = (
-                    (count - 1 - task) * span,
-                    _largest(entries(Real, address_of(checks)), count),
-                )
+                task, largest = team[TASK], _largest(entries(Real, address_of(checks)), count)
+                start = (count - 1 - task) * span
                 stop, jump = min(start + span, p + pad), span * span if large else block
                 skew = _load(matrix, p, order, start, stop, largest, a, starts, block, jump)
                 checks[count + task] = where(skew <= ASYMMETRY_LIMIT * largest, largest, math.nan)
             while claim(team, 1):
                 largest = _largest(entries(Real, address_of(checks + count)), count)
                 unit[0] = power_of_two(largest) + 0 * largest
-                if not large:
-                    tridiagonalize(a, starts, p, work, d, e, taus, source)
-                    find_overlaps(a, starts, p * vectors, 0, work)
             if large:
                 band_reduction.reduce_to_band(team, tiles, band.rows, room)
                 chasing.chase(team, band, p, d, e, room)
+            else:
+                tridiagonalize_in_team(team, a, starts, p, work, d, e, taus)
+            values = entries(Real, job[VALUES]) + member * p
+            words(call)[conquering.TARGET] = address_of(values)
             ffi.call(linked(DIVIDE), (call,))
-            while claim(team, 1):
+            while claim(team, int(job[WANTED] != POSTPONED_VALUES)):
                 for i in range(p):
-                    entries(Real, job[VALUES])[member * p + i] = d[i] * unit[0]
+                    values[i] = d[i] * unit[0]
+                if not large:
+                    find_overlaps(a, starts, p * vectors, 0, work)
             while claim(team, count * vectors):
                 task = team[TASK]
                 first, columns = task * span, min(span, p - task * span)
@@ -152,12 +157,13 @@ def entry(dtype: str, large: bool) -> Callable[[int], int]:
                     band_reduction.reflect_back(tiles, z, room)
                 else:
                     reflect_back(a, starts, p, 0, taus, work, z)
-                result, poison = (
-                    entries(Number, job[VECTORS]) + (member * p * p + first),
-                    d[0] * 0 * unit[0],
-                )
+                result = entries(Number, job[VECTORS]) + (member * p * p + first)
+                poison = d[0] * 0 * unit[0]
                 for i in range(pad, p + pad):
                     store_row(z + i, poison, columns, result + order[i] * p)
+        if job[WANTED] == POSTPONED_VALUES:
+            words(call)[conquering.TARGET] = 0
+            ffi.call(linked(DIVIDE), (call,))
         leave(team)
         return finish(job, arena)
 
@@ -199,20 +205,14 @@ def _load(
 
     Each `block` of columns starts `jump` after the last. A negative index in `order` is padding.
     """
-    scale, skew, sound = (
-        1 / power_of_two(largest),
-        filled(largest, 0),
-        lanes_set(largest == largest),
-    )
+    scale, skew = 1 / power_of_two(largest), filled(largest, 0)
+    sound = lanes_set(largest == largest)
     strip = max(1, min(STRIP, block))
     for top in range(start, stop, strip):
         bottom = min(top + strip, stop)
         for j in range((top + block) & -block):
-            target, other, worst = (
-                a + ((j & -block) * (jump // block) + (j & block - 1)),
-                order[j],
-                filled(largest, 0),
-            )
+            target = a + ((j & -block) * (jump // block) + (j & block - 1))
+            other, worst = order[j], filled(largest, 0)
             for i in range(top, bottom):
                 own, x = order[i], filled(a, 0)
                 if sound and min(own, other) >= 0:

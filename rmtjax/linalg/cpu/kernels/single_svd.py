@@ -82,11 +82,8 @@ def entry(dtype: str) -> Callable[[int], int]:
                 bidiagonal.prepare_way_back(r)
             while claim(team, 2 * count * vectors):
                 long, first = team[TASK] < count, team[TASK] % count * span
-                adjoint, extra, wanted = (
-                    long == (rows < columns),
-                    long * (m - n),
-                    min(span, n - first),
-                )
+                adjoint, extra = long == (rows < columns), long * (m - n)
+                wanted = min(span, n - first)
                 conquering.gather(
                     Double, words(call), 1 - long, n - 1 - first, -1, wanted, n, z + extra
                 )

@@ -19,7 +19,7 @@ from rmtjax.linalg.cpu.simd.system import (
     fetch_add,
     free,
     inlined,
-    malloc,
+    new_block,
     peek,
     replace_if,
     stage,
@@ -89,7 +89,7 @@ def workspace(team: Any, cursor: Any) -> bool:
     """
     shared = words(team[SHARED])
     while claim(team, 1):
-        shared[BLOCK] = malloc(cursor[0] + CACHE_LINE)
+        shared[BLOCK] = new_block(cursor[0] + CACHE_LINE)
         if not shared[BLOCK]:
             words(team[JOB])[FAILED] = 1
     cursor[0] = peek(shared, BLOCK) if wait(team, shared, DONE, team[PASSED]) else 0

@@ -1,5 +1,6 @@
 """What kernels need of the system: memory, atomic counters and addresses of C functions."""
 
+import sys
 from typing import Any
 
 import numba
@@ -16,7 +17,7 @@ _UNWRAPPED: dict[str, Any] = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_w
 stage: Any = numba.njit(**_UNWRAPPED)
 inlined: Any = numba.njit(**_UNWRAPPED, forceinline=True)
 
-CACHE_LINE = 64
+CACHE_LINE, HUGE_PAGE, MADV_HUGEPAGE = 64, 2**21, 14
 Words = types.CPointer(types.int64)
 
 
@@ -72,19 +73,36 @@ def linked(_: Any) -> Any:
     return types.int64, emit
 
 
-def _libc(name: str, result: Any) -> Any:
-    def rule(_: Any) -> Any:
-        def emit(builder: Any, argument: Any) -> Any:
-            kind = ir.FunctionType(WORD, [WORD])
-            function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
-            return builder.call(function, [argument])
-
-        return result, emit
-
-    return primitive(rule)
+def _call_libc(builder: Any, name: str, *arguments: Any) -> Any:
+    kind = ir.FunctionType(WORD, [WORD] * len(arguments))
+    function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    return builder.call(function, arguments)
 
 
-malloc, free = _libc("malloc", types.int64), _libc("free", types.int64)
+def _libc(name: str) -> Any:
+    return primitive(lambda _: (types.int64, lambda builder, word: _call_libc(builder, name, word)))
+
+
+malloc, free = _libc("malloc"), _libc("free")
+
+
+@primitive
+def _ask_for_huge_pages(_: Any, __: Any) -> Any:
+    def emit(builder: Any, start: Any, size: Any) -> None:
+        if sys.platform == "linux":
+            _call_libc(builder, "madvise", start, size, WORD(MADV_HUGEPAGE))
+
+    return types.none, emit
+
+
+@stage
+def new_block(size: int) -> int:
+    """`malloc`. A large block takes huge pages, as NumPy's arrays do, to spare page faults."""
+    block = malloc(size)
+    if block and size >= 2 * HUGE_PAGE:
+        start = (block + HUGE_PAGE - 1) & -HUGE_PAGE
+        _ask_for_huge_pages(start, (block + size - start) & -HUGE_PAGE)
+    return block
 
 
 @primitive
@@ -103,7 +121,7 @@ def local_words(count: Any) -> Any:
 # An arena is two words: the newest of a list of blocks, and whether a request was refused.
 @stage
 def reserve(arena: Any, size: int) -> int:
-    block = malloc(size + 2 * CACHE_LINE)
+    block = new_block(size + 2 * CACHE_LINE)
     if block:
         words(block)[0], arena[0] = arena[0], block
     else:
