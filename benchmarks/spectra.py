@@ -29,6 +29,7 @@ torch, threadpoolctl = (
 pool = ThreadPoolExecutor(cores())
 REAL, COMPLEX = ("float64", "float32"), ("complex128", "complex64")
 EIGEN, SINGULAR = ("eigvalsh", "eigh"), ("svdvals", "svd")
+FAR_BEHIND = 1.6
 
 
 def best_time(call, seconds=0.02):
@@ -68,32 +69,38 @@ def peers(name):
 
 
 def seconds_a_member(function, convert, stacks):
-    time.sleep(0.15)  # BLAS's threads spin for a while after the last contender
     if hasattr(function, "lower"):
         function = function.lower(convert(stacks[0])).compile()
+    time.sleep(0.1)  # BLAS's threads spin for a while after the last contender
     calls = [functools.partial(function, convert(stack)) for stack in stacks]
     return np.array([best_time(call) for call in calls]) / len(stacks[0])
 
 
 def compare(name, stacks):
-    """For each stack, rmtjax's seconds a member, and the best peer's name and seconds."""
+    """For each stack, rmtjax's seconds a member, and the best peer's name and seconds.
+
+    A peer that is far behind on the first stack is not timed on the others.
+    """
     ours, count = getattr(rj, name), len(stacks[0])
-    ours(stacks[0])
     own = np.maximum(
         seconds_a_member(ours, np.asarray, stacks),
         seconds_a_member(jax.jit(lambda stack: ours(stack)), jnp.asarray, stacks),
     )
-    fewer, times = [stack[: max(count // 8, min(count, cores()))] for stack in stacks], {}
-    for peer, (function, convert) in peers(name).items():
-        if "pool" not in peer or count > 1:
-            with one_blas_thread() if "pool" in peer else contextlib.nullcontext():
-                times[peer] = seconds_a_member(function, convert, fewer)
-    table = np.array(list(times.values()))
-    return own, np.array(list(times))[table.argmin(0)], table.min(0)
+    fewer = [stack[: max(count // 8, min(count, 2 * cores()))] for stack in stacks]
+    rivals = {peer: pair for peer, pair in peers(name).items() if "pool" not in peer or count > 1}
+
+    def timed(peer, stacks):
+        with one_blas_thread() if "pool" in peer else contextlib.nullcontext():
+            return seconds_a_member(*rivals[peer], stacks)
+
+    first = {peer: timed(peer, fewer[:1])[0] for peer in rivals}
+    close = [peer for peer in rivals if first[peer] < FAR_BEHIND * min(first.values())]
+    times = np.array([[first[peer], *timed(peer, fewer[1:])] for peer in close])
+    return own, np.array(close)[times.argmin(0)], times.min(0)
 
 
 def stack_of(family, p, dtype, count):
-    members = [covariance(family, p, dtype, seed) for seed in range(min(count, 4096 // p, 32))]
+    members = [covariance(family, p, dtype, seed) for seed in range(min(count, max(1, 1024 // p)))]
     return np.resize(members, (count, p, p))
 
 
@@ -102,7 +109,7 @@ def table(names, dtypes, sizes, families=FAMILIES, *, single=False, every_family
     print_header("function", "dtype", "p", *(families if every_family else []), *columns)
     for dtype in dtypes:
         for p in sizes:
-            count = 1 if single else max(2 * cores(), (2**20 if p <= 128 else 2**19) // p**2)
+            count = 1 if single else max(2**20 // p**2, min(2**22 // p**2, 64))
             stacks = [stack_of(family, p, dtype, count) for family in families]
             for name in names:
                 own, peer, theirs = compare(name, stacks)
