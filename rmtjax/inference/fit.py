@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import jax
@@ -25,6 +26,10 @@ from rmtjax.inference.problem import (
 )
 from rmtjax.inference.result import SpikeFit, Status
 from rmtjax.linalg import Moments, Spectrum
+from rmtjax.linalg.chunks import loop
+
+# Under XLA the fit holds about ten times the tables that it is working on.
+MOST_ENTRIES_AT_ONCE = 2**24
 
 
 def fit_spikes(
@@ -80,7 +85,9 @@ def fit_spikes(
     parts["noise"] = fit.noise._replace(signal_share=_head(fit.noise.signal_share, rank))
     if not is_jax(fit):
         parts |= {"rank": rank, "status": Status(int(fit.status))}
-    return dataclasses.replace(fit, **parts, labels=problem.labels, rank_given=problem.plan.rank is not None)
+    return dataclasses.replace(
+        fit, **parts, labels=problem.labels, rank_given=problem.plan.rank is not None
+    )
 
 
 def estimate_rank(
@@ -124,6 +131,22 @@ def _in_jax(data: Data, given: Given, plan: Plan) -> SpikeFit:
     if isinstance(data, Spectrum | Moments):
         members = flattened(jax.tree.map(jnp.asarray, data), batch)
         return with_batch(fit_without_rows(members, given, plan), batch)
-    return with_batch(
-        fit_tables(flattened(data.astype(working_dtype(array)), batch), given, plan), batch
-    )
+    tables = flattened(data.astype(working_dtype(array)), batch)
+    return with_batch(_in_chunks(tables, given, plan), batch)
+
+
+def _in_chunks(tables: Array, given: Given, plan: Plan) -> SpikeFit:
+    """On one device only, since a loop over a sharded stack would gather it."""
+    most = max(1, MOST_ENTRIES_AT_ONCE // math.prod(tables.shape[1:]))
+    if jax.device_count() > 1 or len(tables) <= most:
+        return fit_tables(tables, given, plan)
+    fit = jax.jit(lambda chunk: fit_tables(chunk, given, plan))  # so that it is traced once
+    structures = []
+
+    def leaves_of_fit(chunk: Array) -> list[Array]:
+        leaves, structure = jax.tree.flatten(fit(chunk))
+        structures.append(structure)
+        return leaves
+
+    leaves = loop(leaves_of_fit, [tables], most)
+    return jax.tree.unflatten(structures[0], leaves)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import rmtjax as rj
 from rmtjax._core import routing
@@ -97,3 +98,15 @@ def test_a_setting_that_cannot_be_met_is_refused(monkeypatch, value, cause):
     monkeypatch.setattr(routing, "_may_have_a_gpu", lambda: False)
     with pytest.raises(ValueError, match=cause):
         rj.eigvalsh(np.eye(2))
+
+
+def test_a_long_stack_is_fitted_in_chunks(rng, monkeypatch):
+    monkeypatch.setattr("rmtjax.inference.fit.MOST_ENTRIES_AT_ONCE", 3 * 21 * 6)
+    X, weights = rng.standard_normal((7, 21, 6)) * [4, 1, 1, 1, 1, 1], np.linspace(1, 2, 21)
+
+    def fit(X, weights):
+        return rj.fit_spikes(X, rank=1, noise="white", method="inversion", weights=weights)
+
+    found, expected = jax.jit(fit)(X, weights), fit(X, weights)
+    assert_allclose(found.spikes, expected.spikes, rtol=1e-4)
+    assert_allclose(found.components, expected.components, atol=1e-4)
