@@ -9,9 +9,10 @@ import pytest
 from jax.sharding import AxisType, Mesh
 
 import rmtjax as rj
-from benchmarks.gpu_programs import KEY, SAMPLERS
+from benchmarks.gpu_programs import KEY, SAMPLERS, TABLES
 from benchmarks.h100 import array, cards, census, compile_for_h100
 from rmtjax.linalg.gpu.verdicts import assuming
+from tests.lowering import assert_lowers_for_accelerators
 
 for package in "jax_cuda13_plugin", "jax_triton":
     pytest.importorskip(package, reason=f"needs {package}: see tests/gpu/run")
@@ -71,7 +72,17 @@ def test_a_chunk_of_draws_takes_few_launches(name):
     assert "cusolver" not in program.as_text()
 
 
+def test_the_fit_keeps_within_its_budgets():
+    program = compile_for_h100(rj.fit_spikes, TABLES)
+    found = census(program)
+    assert found.kernels <= 800
+    assert found.waiting_loops <= 8
+    assert found.scratch <= 3 * TABLES.size * TABLES.dtype.itemsize
+    assert "callback" not in program.as_text()
+
+
 LAWS = [
+    rj.SpikedTracyWidom(0.5),
     rj.TracyWidom(),
     rj.MarchenkoPastur(0.3),
     rj.GeneralMarchenkoPastur(0.5, [1.0, 2.0]),
@@ -89,11 +100,18 @@ GROUPS = np.arange(40) % 3
 FUNCTIONS = {
     "eigh": lambda X: jax.grad(lambda X: rj.eigh(rj.covariance(X))[1][..., 0, 0].sum())(X),
     "generalised": lambda X: rj.eigh(rj.covariance(X[:, :20]), rj.covariance(X)),
-    "top_eigh": lambda X: rj.top_eigh(jnp.tile(X[0] @ X[0].T, (20, 20)), 2),
+    "top_eigh": lambda X: rj.top_eigh(jnp.tile(rj.covariance(X[0].T), (20, 20)), 2),
     "functions": lambda X: [rj.matrix_function(S := rj.covariance(X), jnp.log), rj.inverse_root(S)],
     "svd": lambda X: [rj.svd(X), rj.svdvals(X)],
     "spectrum": lambda X: rj.spacing_ratios(rj.spectrum(X).eigenvalues),
-    "mp_log_likelihood": lambda X: rj.mp_log_likelihood(rj.spectrum(X), X[:, 0, 0]),
+    "Moments": lambda X: rj.Moments.empty(12, X.dtype).update(X[0]).covariance,
+    "likelihoods": lambda X: [
+        rj.mp_log_likelihood(spectrum := rj.spectrum(X), X[:, 0, 0]),
+        rj.tw_log_likelihood(spectrum, X[:, 0, 0]),
+        rj.spiked_log_likelihood(spectrum, X[:, 0, :2], X[:, 0, 0]),
+        rj.general_log_likelihood(spectrum, X[:, 0]),
+    ],
+    "estimate_rank": lambda X: rj.estimate_rank(rj.spectrum(X)),
     "manova": lambda X: rj.manova(X, GROUPS),
     "cca": lambda X: rj.cca(X[..., :4], X[..., 4:]),
     "regression_test": lambda X: rj.regression_test(X[..., :4], X[..., 4:]),
@@ -121,3 +139,9 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_it_compiles_and_never_calls_the_host(name):
     assert "callback" not in compile_for_h100(FUNCTIONS[name], array(2, 40, 12)).as_text()
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS, "fit_spikes"])
+def test_float64_lowers_for_a_tpu(x64, name):
+    function = FUNCTIONS.get(name, rj.fit_spikes)
+    assert_lowers_for_accelerators(function, array(2, 40, 12, dtype="float64"))
