@@ -12,7 +12,7 @@ from benchmarks import structures
 from benchmarks.noises import COUNTED, EVERY_KIND, KINDS, LONGER_MEMORY, draw, signal
 from benchmarks.timing import print_header, print_row
 
-SHAPES = [(20, 20), (200, 2), (400, 100), (60, 400)]
+SHAPES = [(20, 20), (200, 50), (50, 200), (400, 100)]
 STRENGTHS = (3, 2.25, 1.75)
 TEN_COLUMNS_EACH = ("repeated markers", "linked markers")
 # A mean that cannot be negative, or a scale that depends on the entry, turns one very strong spike
@@ -50,7 +50,10 @@ def false_components(draws):
     print_header("Noise", *(f"{n} x {p}" for n, p in SHAPES))
     for seed, kind in enumerate(EVERY_KIND):
         rng = np.random.default_rng(seed)
-        stacks = (pure_noise(kind, rng, draws * (5 if n * p < 1e3 else 1), n, p) for n, p in SHAPES)
+        stacks = (
+            pure_noise(kind, rng, min(2 * draws, draws * 10_000 // (n * p)), n, p)
+            for n, p in SHAPES
+        )
         print_row(kind, *(f"{np.mean(rj.estimate_rank(X) != 0):.1%}" for X in stacks))
 
 

@@ -1,7 +1,7 @@
 """Kinds of noise that real data have, with spikes of known strength put in before colouring."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter, gaussian_filter1d
 from scipy.signal import lfilter
 
 
@@ -121,6 +121,12 @@ def own_autoregression(rng, S):
     return np.stack([autoregressive(column, rng.uniform(0, 0.8)) for column in X.T], 1)
 
 
+def log_counts(rng, S):
+    depth = scales(rng, len(S), 1, spread=0.3)
+    rate = np.geomspace(3, 50, S.shape[1])
+    return np.log1p(rng.poisson(depth * np.maximum(rate + S * rate**0.5, 0)) / depth)
+
+
 KINDS = {
     "white": gaussian,
     "unequal columns": lambda rng, S: gaussian(rng, S) * scales(rng, S.shape[1]),
@@ -154,6 +160,9 @@ KINDS = {
     "20% missing, unequal columns": lambda rng, S: missing(
         rng, gaussian(rng, S) * scales(rng, S.shape[1])
     ),
+    "5% missing, autoregressive rows": lambda rng, S: np.where(
+        rng.random(S.shape) < 0.05, np.nan, autoregressive(gaussian(rng, S), 0.6)
+    ),
 }
 # The chain's copying wipes out most of any spike that is put in.
 COUNTED = [kind for kind in KINDS if kind != "a chain of linked markers"]
@@ -175,7 +184,24 @@ UNMODELLED = {
     "lognormal entries": lambda rng, S: S + scales(rng, *S.shape, spread=1) / 2.16,
     "rare events": lambda rng, S: rng.random(S.shape) < 0.05 + 0.22 * S,
 }
-EVERY_KIND = KINDS | LONGER_MEMORY | UNMODELLED
+# These played no part in choosing the model's constants.
+UNTUNED = {
+    "uniform entries": lambda rng, S: S + rng.uniform(-(3**0.5), 3**0.5, S.shape),
+    "censored below": lambda rng, S: np.maximum(gaussian(rng, S), rng.uniform(-1, 0.5, S.shape[1])),
+    "counts with dropouts": lambda rng, S: counts(rng, S) * (rng.random(S.shape) < 0.7),
+    "logs of counts with uneven depth": log_counts,
+    "volatility that drifts in each column": lambda rng, S: (
+        gaussian(rng, S) * np.exp(0.4 * autoregressive(rng.standard_normal(S.shape), 0.95))
+    ),
+    "smoothed along both sides": lambda rng, S: gaussian_filter(gaussian(rng, S), 0.6),
+    "autoregressive rows with Student entries": lambda rng, S: autoregressive(
+        S + rng.standard_t(5, S.shape) * 0.6**0.5, 0.6
+    ),
+    "second-order rows with 10% missing": lambda rng, S: np.where(
+        rng.random(S.shape) < 0.1, np.nan, stationary([1], [1, -0.5, -0.2])(rng, S)
+    ),
+}
+EVERY_KIND = KINDS | LONGER_MEMORY | UNMODELLED | UNTUNED
 
 
 def draw(kind, rng, count, n, p, strengths=()):

@@ -110,27 +110,29 @@ def _advanced(step: Any, running: Any, state: State, fixed: Any) -> State:
 
 def _while_running(step: Any, running: Any, rare: bool, state: State, fixed: Any) -> State:
     members = len(jax.tree.leaves(state)[0])
-    # Each device that may hold a part of the stack picks from its own, so that none gathers.
-    groups = math.gcd(members, jax.device_count())
+    # Each device that holds a part of the stack picks from its own, so that none gathers.
+    devices = max(jax.typeof(leaf).sharding.mesh.size for leaf in jax.tree.leaves((state, fixed)))
+    groups = math.gcd(members, devices or 1)
     size = members // groups
+    if not (rare and size >= 2 * SERVED_IN_TURNS):
+        advance = functools.partial(_advanced, step, running, fixed=fixed)
+        return jax.lax.while_loop(lambda state: running(state).any(), advance, state)
 
-    def grouped(tree: Any) -> Any:
-        return with_batch(tree, (groups, size))
+    # The loop carries the groups: XLA would copy the whole state for a reshape at each turn.
+    shape = groups, size
+    state, fixed = with_batch((state, fixed), shape)
+
+    def waiting(state: State) -> Array:
+        return running(flattened(state, shape)).reshape(shape)
 
     def serve(state: State) -> State:
-        index = jnp.argsort(~grouped(running(state)))[:, : size // SERVED_IN_TURNS]
-        part = jax.tree.map(
-            lambda a: jax.vmap(jnp.take, (0, 0, None))(a, index, 0), grouped((state, fixed))
-        )
+        index = jnp.argsort(~waiting(state))[:, : size // SERVED_IN_TURNS]
+        part = jax.tree.map(lambda a: jax.vmap(jnp.take, (0, 0, None))(a, index, 0), (state, fixed))
         part = with_batch(_advanced(step, running, *flattened(part, index.shape)), index.shape)
         put = jax.vmap(lambda whole, index, part: whole.at[index].set(part, unique_indices=True))
-        return flattened(
-            jax.tree.map(lambda a, b: put(a, index, b), grouped(state), part), (groups, size)
-        )
+        return jax.tree.map(lambda a, b: put(a, index, b), state, part)
 
-    in_turns = rare and size >= 2 * SERVED_IN_TURNS
-    body = serve if in_turns else lambda state: _advanced(step, running, state, fixed)
-    return jax.lax.while_loop(lambda state: running(state).any(), body, state)
+    return flattened(jax.lax.while_loop(lambda state: waiting(state).any(), serve, state), shape)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2, 3))

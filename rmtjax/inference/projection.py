@@ -21,7 +21,7 @@ def _decorrelated(rows: Array, noise: Noise) -> Array:
     lag = noise.column_correlation[:, None] * (previous >= 0)
     white = (rows - lag * xp.take_along_axis(rows, previous, -1)) * (1 - lag**2) ** -0.5
     if may(longer := partials.any(1)):
-        white = select(longer, autoregression.filtered(rows, partials, kept, COLUMNS), white)
+        white = select(longer, autoregression.whitener(partials, kept, COLUMNS)(rows), white)
     return white / later
 
 

@@ -1,5 +1,6 @@
 import tracemalloc
 
+import jax
 import numpy as np
 import pytest
 from scipy import linalg, sparse
@@ -187,8 +188,8 @@ def test_data_read_in_blocks_give_the_dense_answer_in_less_memory(
     tracemalloc.stop()
     assert peak < X.nbytes
     assert fit.rank == expected.rank == 1
-    for name in "spikes", "components", "scores", "mean":
-        np.testing.assert_allclose(getattr(fit, name), getattr(expected, name), atol=1e-8)
+    for found, wanted in zip(*map(jax.tree.leaves, (fit, expected)), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-8, strict=True)
 
 
 @pytest.mark.parametrize(("white", "size"), [(4, 7), (200, 30)])  # then the others are postponed

@@ -87,7 +87,7 @@ def test_the_filter_is_the_inverse_cholesky_factor_of_the_covariance(partials, k
         weights = np.append(weights - k * weights[::-1], k)
     series = np.zeros((len(kept), kept.sum()))
     series[kept] = np.linalg.cholesky(linalg.toeplitz(correlations)[: kept.sum(), : kept.sum()])
-    white = autoregression.filtered(series[None], partials[None], kept[None], ROWS)[0]
+    white = autoregression.whitener(partials[None], kept[None], ROWS)(series[None])[0]
     np.testing.assert_allclose(white[kept], np.eye(kept.sum()), atol=1e-8)
 
 

@@ -4,7 +4,7 @@ Positions that are set aside are passed over. The work goes by runs of positions
 few matrix products whatever the order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -59,8 +59,8 @@ def _in_runs(series: Array, kept: Array, q: int) -> Array:
     return resized(series, -(-length // q) * q, 1).reshape(members, -(-length // q), q, width)
 
 
-def filtered(table: Table, partials: Array, kept: Array, axis: int) -> Table:
-    """The innovations along an axis, exact from the first position on."""
+def whitener(partials: Array, kept: Array, axis: int) -> Callable[[Table], Table]:
+    """The function that gives a table's innovations along an axis, exact from the start."""
     xp = namespace(partials)
     q = partials.shape[1] if is_jax(partials) else min(partials.shape[1], 8 + order(partials).max())
     taps = _levinson(partials, q + 1)
@@ -69,7 +69,7 @@ def filtered(table: Table, partials: Array, kept: Array, axis: int) -> Table:
     band = (taps[:, q, lags.clip(0, q)] * ((lags >= 0) & (lags <= q)))[:, None]
     start = (taps[:, place, lags[:, q:].clip(0)] * (lags[:, q:] >= 0))[:, None]
 
-    def read() -> Iterator[Array]:
+    def read(table: Table) -> Iterator[Array]:
         for series, mask, history in as_series(table, axis, kept, q):
             runs = _in_runs(series, mask, q)
             later = matmul(band[..., :q], runs[:, :-1]) + matmul(band[..., q:], runs[:, 1:])
@@ -79,7 +79,12 @@ def filtered(table: Table, partials: Array, kept: Array, axis: int) -> Table:
                 white = picked(white, mask.cumsum(1) - 1) * mask[..., None]
             yield white[:, history:].swapaxes(ROWS, axis)
 
-    return replace(table, read=read) if isinstance(table, Streamed) else next(read())
+    def whiten(table: Table) -> Table:
+        if isinstance(table, Streamed):
+            return replace(table, read=lambda: read(table))
+        return next(read(table))
+
+    return whiten
 
 
 def lagged_products(table: Table, kept: Array, axis: int, q: int) -> Array:
@@ -114,6 +119,8 @@ def fitted_partials(products: Array, length: Array, width: Array) -> Array:
     entries = xp.maximum((length - size + 1) * width, 2)[:, None]
     gain = xp.cumsum(-entries * xp.log1p(-(partials**2)), 1)
     merit = gain - xp.log(entries) * np.arange(1, size)
-    # What is left of one component is as correlated as one series is by chance: that is no filter.
-    serial = (merit.max(1) > width) & (length >= max(LEAST_LENGTH, 2 * size - 2))
+    # Along a short side, what is left of a component is as correlated as one series is by chance.
+    serial = (merit.max(1) > xp.maximum(width - length, 0)) & (
+        length >= max(LEAST_LENGTH, 2 * size - 2)
+    )
     return partials * (np.arange(size - 1) <= merit.argmax(1)[:, None]) * serial[:, None]

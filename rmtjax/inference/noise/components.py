@@ -100,12 +100,12 @@ def unsolved(rows: Side, columns: Side, mean: Array, screen: Screen, options: Op
     )
 
 
-def _whitened(table: Table, side: Side, positions: Positions, axis: int) -> Array:
-    def filtered() -> Table:
-        innovations = autoregression.filtered(table, side.partials, positions.kept > 0, axis)
-        return scaled(innovations, side.prescale / side.scale, axis)
+def _whitened(side: Side, positions: Positions, axis: int, *tables: Table) -> tuple[Array, ...]:
+    def filtered() -> tuple[Table, ...]:
+        whiten = autoregression.whitener(side.partials, positions.kept > 0, axis)
+        return tuple(scaled(whiten(table), side.prescale / side.scale, axis) for table in tables)
 
-    return choose(side.is_filtered.any(), filtered, lambda: table)
+    return choose(side.is_filtered.any(), filtered, lambda: tables)
 
 
 def decomposed(
@@ -131,10 +131,9 @@ def decomposed(
     both = rows_only = columns_only = cleaned(table, state.model, screen, limit)
     direction = down
     if filters:
-        rows_only = _whitened(both, rows, screen.rows, ROWS)
-        columns_only = _whitened(both, columns, screen.columns, COLUMNS)
-        both = kept_if_small(_whitened(columns_only, rows, screen.rows, ROWS))
-        direction = _whitened(down[..., None], rows, screen.rows, ROWS)[..., 0]
+        rows_only, ones = _whitened(rows, screen.rows, ROWS, both, down[..., None])
+        columns_only, both = _whitened(columns, screen.columns, COLUMNS, both, rows_only)
+        both, direction = kept_if_small(both), ones[..., 0]
     precision = dot(direction, direction)
     unit = options.center * reciprocal_or_zero(root(precision))[:, None]
     direction, constant = direction * unit, down * unit

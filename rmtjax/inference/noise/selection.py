@@ -18,7 +18,7 @@ from rmtjax.inference.noise.white import fit_white, white_scores
 from rmtjax.inference.rank import passing_both
 from rmtjax.inference.screening.screen import Screen
 from rmtjax.inference.screening.walks import is_random_walk
-from rmtjax.inference.tables import Table, sweep
+from rmtjax.inference.tables import ROWS, Table, sweep
 
 # A filter must lower the deviance by this much for each entry. The test against the observed bulk
 # takes care of weaker serial correlation, and a close choice would make the rank jump.
@@ -92,6 +92,6 @@ def _tested(fit: Smooth, screen: Screen, prior: Prior, options: Options) -> Solu
 
 def _count_clipped(residual: Table, limit: Array) -> Array:
     def count(block: Array, *_: None) -> tuple[None, Array]:
-        return None, (abs(block) >= 0.9999 * limit[:, None, None]).sum((1, 2), np.int32)
+        return None, (abs(block) >= 0.9999 * limit[:, None, None]).sum(ROWS, np.int32)
 
-    return sweep(residual, count, None, None)[1]
+    return sweep(residual, count, None, None)[1].sum(1, np.int32)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from rmtjax._core.arrays import Array
 from rmtjax._core.either import may, namespace, resized
 from rmtjax._core.members import where_needed
@@ -47,7 +49,7 @@ def linked_columns(table: Table, mean: Array, unit: Array) -> Array:
         alike = (_distant_correlation(table, unit) > max(LEAST_CORRELATION, 3 * n**-0.5)).sum(1)
         found = (count >= p / 4) & (runs >= 2) & (4 * alike < count)
         # Once there are links, the weaker ones must go too, or they would be components.
-        pruned = (correlation > WEAK) & found[:, None]
+        pruned = (correlation > np.clip(2.5 * n**-0.5, WEAK / 2, WEAK)) & found[:, None]
         return xp.roll(resized(pruned, p), 1, 1)
 
     return where_needed(suspect, decide, none, (table, mean, unit, correlation))
