@@ -24,8 +24,12 @@ nav:
       - results.md
       - noise.md
       - estimators.md
-      - pipelines.md
       - plots.md
+  - Machine learning:
+      - pipelines.md
+      - networks.md
+      - pytorch.md
+      - networks-performance.md
   - Laws and tests:
       - laws.md
       - tests.md

@@ -55,6 +55,7 @@ from rmtjax.linalg import spectrum as spectrum
 from rmtjax.linalg import svd as svd
 from rmtjax.linalg import svdvals as svdvals
 from rmtjax.linalg import top_eigh as top_eigh
+from rmtjax.networks.layers import fit_layers as fit_layers
 from rmtjax.planning.roy import cca_power as cca_power
 from rmtjax.planning.roy import manova_power as manova_power
 from rmtjax.planning.spike import power as power

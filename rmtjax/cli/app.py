@@ -15,12 +15,13 @@ from rmtjax._core.routing import start_only_what_is_used
 from rmtjax.cli.check import check
 from rmtjax.cli.demo import demo
 from rmtjax.cli.fit import fit
+from rmtjax.cli.layers import layers
 from rmtjax.cli.serve import serve
 from rmtjax.cli.simulate import simulate
 from rmtjax.cli.terminal import restore_terminal
 
 app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
-for subcommand in (demo, fit, simulate, serve, check):
+for subcommand in (demo, fit, layers, simulate, serve, check):
     app.command()(subcommand)
 
 

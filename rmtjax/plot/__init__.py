@@ -10,4 +10,5 @@ from rmtjax.plot.fits import variance_explained as variance_explained
 from rmtjax.plot.laws import histogram as histogram
 from rmtjax.plot.laws import power_curve as power_curve
 from rmtjax.plot.laws import tracy_widom_quantiles as tracy_widom_quantiles
+from rmtjax.plot.layers import across_depth as across_depth
 from rmtjax.plot.maps import score_map as score_map

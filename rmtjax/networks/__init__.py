@@ -1,0 +1,1 @@
+"""The spectra of a neural network's weight matrices."""
