@@ -17,12 +17,27 @@ import rmtjax
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("*/*.ipynb"))]
 MODULES = [path for path in sorted(ROOT.glob("rmtjax/**/*.py")) if ">>>" in path.read_text()]
+# For the notebook's cell that downloads a pretrained model: a tiny one, with the same names.
+STAND_IN = """
+import torch
+
+torch.manual_seed(0)
+trained, fresh = (
+    torch.nn.Sequential(torch.nn.Embedding(200, 64), torch.nn.TransformerEncoderLayer(64, 4, 128))
+    for _ in range(2)
+)
+blocks, batches = [trained[1]], torch.randint(200, (4, 8, 16))
+"""
 
 
 def blocks(page):
     if page.suffix == ".ipynb":
         cells = json.loads(page.read_text())["cells"]
-        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+        return [
+            STAND_IN if "downloads" in cell["metadata"].get("tags", ()) else "".join(cell["source"])
+            for cell in cells
+            if cell["cell_type"] == "code"
+        ]
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
