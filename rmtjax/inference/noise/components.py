@@ -48,6 +48,8 @@ MOST_ROUNDS = 30
 # A model has settled when a round moves it by less than this many standard errors, squared.
 TOLERANCE = 0.2
 SLOWEST_RATE = 0.85
+# Measured on white noise with 20 to 60% missing.
+FILLING_WIDENS = 3
 
 
 class Solution(NamedTuple):
@@ -197,6 +199,14 @@ def decomposed(
     )
     parts = direction, constant, means, singular, *plain[:2], *halves
     return after, Whitened(both, rows_only, columns_only, *parts)
+
+
+def filling_allowance(state: Solution, screen: Screen) -> Array:
+    """The share by which the bulk's edge rises, since a filled value depends on nearby gaps."""
+    xp, (n, p) = namespace(screen.missing), (side.kept.sum(1) for side in screen[:2])
+    observed = dot(screen.columns.observed, screen.columns.kept) / xp.maximum(p, 1)
+    odds, k = 1 / xp.maximum(observed, 0.25) - 1, state.model.signal.shrinkage.sum(1)
+    return (FILLING_WIDENS * odds**2 * k / xp.maximum(xp.minimum(n, p), 1))[:, None]
 
 
 def filling_error(state: Solution, spectrum: Eigenvalues, screen: Screen) -> Array:

@@ -18,6 +18,7 @@ from rmtjax.inference.noise.components import (
     TOLERANCE,
     Solution,
     decomposed,
+    filling_allowance,
     unsolved,
     with_gaps_followed,
 )
@@ -126,10 +127,8 @@ def _round(state: Smooth, fixed: Any, *, options: Options) -> Smooth:
     before = state.solution._replace(model=Model(*old, state.solution.model.signal))
     partials = abs(xp.concatenate([side.partials for side in old], 1))
     allowance = FILTER_ERROR * xp.log((1 + partials) / (1 - partials)).sum(1, keepdims=True)
-    if may(screen.gaps):  # a filled value depends on the gaps around it, which widens the bulk
-        k = before.model.signal.shrinkage.sum(1)
-        share = screen.missing / (table.shape[ROWS] * table.shape[COLUMNS])
-        allowance += (share * k / before.spectrum.count)[:, None]
+    if may(screen.gaps):
+        allowance += filling_allowance(before, screen)
     after, white = decomposed(
         before,
         table,

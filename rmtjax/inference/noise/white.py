@@ -21,6 +21,7 @@ from rmtjax.inference.noise.components import (
     MOST_ROUNDS,
     Solution,
     decomposed,
+    filling_allowance,
     filling_error,
     unsolved,
     with_gaps_followed,
@@ -59,9 +60,10 @@ def _round(before: Solution, fixed: Any, *, options: Options) -> Solution:
 
     def assess(spectrum: Eigenvalues, short: Array) -> Bulk:
         xp, values, (dof, p) = namespace(prior.dof), spectrum.values, spectrum[1:3]
-        scores = tests = white_scores(spectrum, screen, prior, options)
+        allowance = filling_allowance(before, screen) if may(screen.gaps) else 0
+        scores = tests = white_scores(spectrum, screen, prior, options, allowance=allowance)
         if options.known:
-            tests = known_variance_scores(values, dof, p, options.beta)
+            tests = known_variance_scores(values / (1 + allowance), dof, p, options.beta)
         shrinkage = xp.zeros_like(values)
         if may(screen.gaps):
             level, a, b = _levels(spectrum) ** 0.5, dof[:, None] ** 0.5, p[:, None] ** 0.5
@@ -93,13 +95,21 @@ def _levels(spectrum: Eigenvalues) -> Array:
 
 
 def white_scores(
-    spectrum: Eigenvalues, screen: Screen, prior: Prior, options: Options, least_level: Array = None
+    spectrum: Eigenvalues,
+    screen: Screen,
+    prior: Prior,
+    options: Options,
+    least_level: Array = None,
+    allowance: Array = 0,
 ) -> Array:
-    """The exact sequential tests, for noise whose variance is at least `least_level`."""
+    """The exact sequential tests, for noise whose variance is at least `least_level`.
+
+    The edge is raised by the share `allowance`.
+    """
     xp, totals = namespace(spectrum.p), tail_sums(spectrum.values)
     if least_level is not None:
         totals = xp.maximum(totals, least_level[:, None] * _entries(spectrum))
-    shares = spectrum.values * reciprocal_or_zero(totals)
+    shares = spectrum.values * reciprocal_or_zero(totals * (1 + allowance))
     if options.weighted:  # move each share to where it would lie with equal weights
         kept, p = screen.rows.kept, spectrum.p[:, None]
         weights = prior.weights * kept
