@@ -4,13 +4,29 @@ import importlib.util
 import sys
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, signal
 
 import rmtjax as rj
 from benchmarks.timing import print_header, print_row, race
 
 rng = np.random.default_rng(0)
 N, P = 125, 32
+
+
+def serial(rng, shape, axis):
+    return signal.lfilter([0.8], [1, -0.6], rng.standard_normal(shape), axis)
+
+
+NOISES = {
+    "white": lambda rng, shape: rng.standard_normal(shape),
+    "unequal columns": lambda rng, shape: rng.standard_normal(shape) * np.geomspace(0.5, 2, P),
+    "unequal rows": lambda rng, shape: (
+        rng.standard_normal(shape) * np.geomspace(0.5, 2, N)[:, None]
+    ),
+    "correlated along rows": lambda rng, shape: serial(rng, shape, -2),
+    "correlated along columns": lambda rng, shape: serial(rng, shape, -1),
+    "Student, 3": lambda rng, shape: rng.standard_t(3, shape) / 3**0.5,
+}
 
 
 def mppca(patches):
@@ -34,7 +50,7 @@ def signals(count, strengths):
     return 10 + left * (np.array(strengths) * (N * P) ** 0.25) @ right.mT
 
 
-def main():
+def accuracy():
     print_header("Singular values over the threshold", "Squared error", "dipy", "Noise variance")
     for name, strengths in {
         "none": [0],
@@ -44,18 +60,34 @@ def main():
         "16 from 30 to 0.3": np.geomspace(30, 0.3, 16),
         "12 at 10": [10] * 12,
     }.items():
-        truth = signals(500, strengths)
+        truth = signals(300, strengths)
         patches = truth + rng.standard_normal(truth.shape)
         found = rj.denoise(patches)
         errors = [((estimate - truth) ** 2).mean() for estimate in (found.signal, mppca(patches))]
         print_row(name, *(f"{error:.4f}" for error in errors), found.noise_variance.mean())
+    print_header("Noise", "Squared error", 'noise="white"', "dipy")
+    for name, draw in NOISES.items():
+        truth = signals(100, [20, 10, 5, 2])
+        patches = truth + draw(rng, truth.shape)
+        found = [rj.denoise(patches, noise=noise).signal for noise in ("auto", "white")]
+        print_row(name, *(((part - truth) ** 2).mean() for part in (*found, mppca(patches))))
+
+
+def speed():
     patches = signals(4000, [20, 10, 5, 2]) + rng.standard_normal((4000, N, P))
-    times = race({"rmtjax": lambda: rj.denoise(patches), "dipy": lambda: mppca(patches)}, 0, 2)
-    print_header("µs a patch", "dipy", "Ratio")
-    print_row(*(time / 4000 * 1e6 for time in times.values()), times["dipy"] / times["rmtjax"])
+    calls = {
+        "dipy": lambda: mppca(patches),
+        "denoise": lambda: rj.denoise(patches),
+        'noise="white"': lambda: rj.denoise(patches, noise="white"),
+    }
+    print_header("Call", "µs a patch", "Ratio")
+    for name, time in (times := race(calls, 0, 2)).items():
+        print_row(name, time / 4000 * 1e6, times["dipy"] / time)
 
 
 if __name__ == "__main__":
-    sys.exit(
-        main() if importlib.util.find_spec("dipy") else print("dipy is not installed: skipped")
-    )
+    if not importlib.util.find_spec("dipy"):
+        print("dipy is not installed: skipped")
+    else:
+        for part in sys.argv[1:] or ["accuracy", "speed"]:
+            {"accuracy": accuracy, "speed": speed}[part]()

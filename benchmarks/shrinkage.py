@@ -34,13 +34,21 @@ def populations(p):
 def gains(estimators, n, variances, draws, tail_dof=None):
     """Each one's fall in squared error from the sample covariance's, in percent of the oracle's."""
     errors = np.zeros(len(estimators) + 2)
+    # Along the columns' own axes the sample variances would give the answer away.
+    axes = np.linalg.qr(np.random.default_rng(1).standard_normal((len(variances),) * 2))[0]
+
+    def turned(estimator):
+        if isinstance(estimator, functools.partial):  # the limit, which is told the axes
+            return estimator
+        return lambda X: axes.T @ estimator(X @ axes.T) @ axes
+
     for _ in range(draws):
         X = rng.standard_normal((n, len(variances))) * variances**0.5
         if tail_dof:
             X *= np.sqrt((tail_dof - 2) / rng.chisquare(tail_dof, (n, 1)))
         S = np.cov(X.T)
         U = np.linalg.eigh(S)[1]
-        estimates = [S, U * (variances @ U**2) @ U.T, *(_tried(f, X) for f in estimators)]
+        estimates = [S, U * (variances @ U**2) @ U.T, *(_tried(turned(f), X) for f in estimators)]
         errors += [((estimate - np.diag(variances)) ** 2).sum() for estimate in estimates]
     return 100 * (errors[0] - errors[2:]) / (errors[0] - errors[1])
 

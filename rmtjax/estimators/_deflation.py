@@ -17,7 +17,7 @@ from rmtjax._core.either import (
     resized,
     squared,
 )
-from rmtjax.estimators._principal import Coverage, leading
+from rmtjax.estimators._principal import leading
 from rmtjax.estimators._support import find_support
 from rmtjax.inference.rank import share_pvalues
 from rmtjax.inference.spikes import unbiased
@@ -32,18 +32,18 @@ class Component(NamedTuple):
 
 
 class Tests(NamedTuple):
-    """A member's `rank` is taken as known unless it is -1. Then components are tested."""
+    """So many components are known to be there. Others are tested for, where they are allowed."""
 
     rank: Array
-    alpha: float | None  # None if every rank is known
+    more_sparse: Array
+    more_dense: Array
+    dof: Array  # as the spread of the bulk shows it
+    alpha: float | None  # None if the rank was given
 
 
-def deflate(
-    rows: Array, coverage: Coverage, p: Array, size: int, tests: Tests, masks: Array
-) -> Component:
-    """`size` components on the second axis, for rows whose noise has unit variance.
-
-    Their supports are `masks`, if those are given.
+def deflate(rows: Array, dof: Array, p: Array, size: int, tests: Tests, masks: Array) -> Component:
+    """`size` components on the second axis, for rows whose sums of products are a covariance with
+    noise of variance 1. Their supports are `masks`, if those are given.
     """
     xp = namespace(rows)
     vector = xp.zeros_like(rows[:, 0])
@@ -51,8 +51,8 @@ def deflate(
 
     def step(state: tuple[Array, Array], index: Array) -> Any:
         rows, alive = state
-        left = xp.maximum(coverage.tested_dof - index, 1)
-        scaled = rows * xp.maximum(coverage.dof - index, 1)[:, None, None] ** -0.5
+        left = xp.maximum(tests.dof - index, 1)
+        scaled = rows * (dof / xp.maximum(dof - index, 1))[:, None, None] ** 0.5
         if masks is None:
             mask = _next_support(constant(scaled), left, p - index, index, tests) & alive[:, None]
         else:
@@ -68,7 +68,7 @@ def deflate(
         )
         return (rows - scores * slopes, alive), Component(mask, vector, spike)
 
-    state = rows, tests.rank != 0
+    state = rows, (tests.rank > 0) | tests.more_sparse
     if xp is np:
         found: list[Component] = []
         while len(found) < size and state[1].any():
@@ -88,15 +88,16 @@ def deflate(
 
 def _next_support(rows: Array, dof: Array, p: Array, index: Array, tests: Tests) -> Array:
     """Every coordinate for a dense component, and none if there is no component."""
-    xp, (top, dense) = namespace(rows), _leading(rows)
+    top, dense = _leading(rows)
     support = find_support(rows, dof, p, dense)
     is_real, sparse = index < tests.rank, support.beats_dense
     if tests.alpha is not None:
         share = top * reciprocal_or_zero(squared(rows).sum((1, 2)))
         is_sparse = support.evidence > -math.log(tests.alpha)
         is_dense = (share_pvalues(share, dof, p, beta=beta_of(rows)) < tests.alpha) & (top > 1)
-        is_real = xp.where(tests.rank < 0, is_sparse | is_dense, is_real)
-        sparse |= is_sparse & ~is_dense
+        is_real |= is_dense & tests.more_dense
+        sparse |= ~is_real
+        is_real |= is_sparse & tests.more_sparse
     return (support.mask | ~sparse[:, None]) & is_real[:, None]
 
 

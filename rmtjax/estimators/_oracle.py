@@ -23,8 +23,8 @@ SLOPE_RIDGE = 0.25
 CHANCE = 1.2  # in noise variances, how much of a correction is put down to chance
 
 
-def best_eigenvalues(sample: Sample, precision: bool) -> tuple[Array, Array]:
-    """One for each eigenvalue, and the one that the null space gets."""
+def best_eigenvalues(sample: Sample, precision: bool) -> tuple[Array, Array, Array, Array]:
+    """One for each eigenvalue and one for the null space: of u* Sigma u, then for the loss."""
     values, count, dof, p, slope = sample[:5]
     xp, root, gap = namespace(values), count**0.5, abs(dof - p)
     low = entry(values, count - 1 - root // 1 * (count > 1))
@@ -61,7 +61,7 @@ def best_eigenvalues(sample: Sample, precision: bool) -> tuple[Array, Array]:
         null = _null_variance(sample, variances, low)
         variances = xp.where(active, xp.maximum(variances, null), null)  # as the truth tends to be
     if not precision:
-        return variances, null
+        return variances, null, variances, null
 
     inverses = _refined(
         1 / variances,
@@ -72,8 +72,8 @@ def best_eigenvalues(sample: Sample, precision: bool) -> tuple[Array, Array]:
         values,
     )
     # The data say nothing of the null space's precision: it keeps its neighbour's ratio.
-    null = xp.minimum(null / entry(inverses * variances, count - 1), least(1 / inverses, active))
-    return xp.where(active, 1 / inverses, null), null
+    low = xp.minimum(null / entry(inverses * variances, count - 1), least(1 / inverses, active))
+    return variances, null, xp.where(active, 1 / inverses, low), low
 
 
 def _refined(

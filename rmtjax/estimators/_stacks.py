@@ -13,9 +13,11 @@ from rmtjax._core.either import constant, may
 from rmtjax._core.members import flattened, select, take, with_batch
 from rmtjax._core.pieces import Index, by_pieces
 from rmtjax._core.placement import on_host_or_staged
+from rmtjax.inference.problem import leading_array, sharded_as_batch
+from rmtjax.linalg import Moments
 
 # Small enough for the cache, and large enough to hide Python.
-PIECE_ENTRIES = 2**19
+PIECE_ENTRIES = 2**20
 
 
 class Outcome(NamedTuple):
@@ -30,7 +32,7 @@ Estimator = Callable[..., Outcome]
 
 
 def each_member(
-    estimator: Estimator, stack: Array, *shared: Any, chooses: bool = False, **static: Any
+    estimator: Estimator, stack: Array | Moments, *shared: Any, chooses: bool = False, **static: Any
 ) -> Any:
     """The result of `estimator(members, *shared, **static)`, with NaN for unsound members.
 
@@ -67,13 +69,23 @@ def _spoiled(array: Array, sound: Array) -> Array:
 
 
 @compiled
-def _staged(stack: Array, shared: Any, choices: Any, **options: Any) -> Any:
-    batch, dtype = stack.shape[:-2], working_dtype(stack, *jax.tree.leaves(shared))
-    members, choices = flattened((jax.numpy.asarray(stack, dtype), choices), batch)
-    return with_batch(_solve(members, shared, choices, **options), batch)
+def _staged(stack: Array | Moments, shared: Any, choices: Any, **options: Any) -> Any:
+    array, batch = leading_array(stack)
+    dtype = working_dtype(array, *jax.tree.leaves(shared))
+
+    def solve(stack: Array | Moments, shared: Any, choices: Any) -> Any:
+        stack = stack if isinstance(stack, Moments) else jax.numpy.asarray(stack, dtype)
+        members, choices = flattened((jax.tree.map(jax.numpy.asarray, stack), choices), batch)
+        return with_batch(_solve(members, shared, choices, **options), batch)
+
+    return sharded_as_batch(solve, stack)(stack, shared, choices)
 
 
-def _in_pieces(stack: Array, shared: Any, _: None, **options: Any) -> Any:
+def _in_pieces(stack: Array | Moments, shared: Any, _: None, **options: Any) -> Any:
+    if isinstance(stack, Moments):
+        batch = np.shape(stack.dof)
+        return with_batch(_solve(flattened(stack, batch), shared, None, **options), batch)
+
     def solve(index: Index) -> Any:
         piece = np.asarray(stack[index], working_dtype(stack))
         batch = piece.shape[:-2]

@@ -1,23 +1,41 @@
 """The noise variances of factor analysis, for columns of unit length."""
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from rmtjax._core.arrays import Array, beta_of
-from rmtjax._core.either import epsilon, first, matmul, namespace, resized, squared
+from rmtjax._core.arrays import Array
+from rmtjax._core.either import constant, epsilon, first, matmul, namespace, resized, squared
 from rmtjax._core.members import iterate, select
-from rmtjax.estimators._principal import leading, principal
-from rmtjax.inference.rank import count_components, known_variance_scores, most_components
+from rmtjax.estimators._principal import decomposed, leading, principal
 from rmtjax.inference.spiked_model import diagonal_matrix
-from rmtjax.laws.tracy_widom import upper_tail
+from rmtjax.linalg import top_eigh
 
-# Of a column's variance. The likelihood may keep rising as a column's noise goes to zero.
+# Of the fit's noise variance. The likelihood may keep rising as a column's noise goes to zero.
 LEAST_NOISE = 1e-4
 MOST_STEPS = 500
+# With so many columns for each factor, no step needs a linear solve.
+COLUMNS_FOR_DIAGONAL = 50
+RESIDUAL = 1e-11
+
+
+class Products(NamedTuple):
+    """The correlation matrix, or else the rows that make it, if those are fewer."""
+
+    matrix: Array
+    rows: Array
+    floor: Array  # of the logs of the noise variances
+
+
+def condensed(rows: Array, noise: Array) -> Products:
+    """For columns of unit length, with about this much `noise`."""
+    xp = namespace(rows)
+    floor = constant(xp.log(xp.maximum(LEAST_NOISE * xp.minimum(noise, 1), 100 * epsilon(noise))))
+    if rows.shape[1] < rows.shape[2]:
+        return Products(None, rows, floor)
+    return Products(matmul(rows.mT, rows.conj()), None, floor)
 
 
 class Profile(NamedTuple):
@@ -29,110 +47,115 @@ class Profile(NamedTuple):
     loadings: Array  # in units of the noise
 
 
-def profile(logs: Array, rows: Array, rank: Array, width: int) -> Profile:
-    xp, scaled = namespace(rows), rows * namespace(rows).exp(-logs / 2)[:, None]
+def profile(
+    logs: Array, products: Products, rank: Array, width: int, near: Array = None
+) -> Profile:
+    """`near` are vectors that nearly span the loadings."""
+    xp, scale = namespace(logs), namespace(logs).exp(-logs / 2)[:, None]
     few = xp is np and width > 0  # a derivative would need them all
-    values, vectors = (
-        leading(scaled, width) if few else (resized(a, width) for a in principal(scaled))
-    )
+    if products.rows is None:
+        matrix = products.matrix * (scale * scale.mT)
+        variances = matrix.diagonal(axis1=1, axis2=2).real
+        pairs = _top_pairs(matrix, near, rank) if few else decomposed(matrix)
+    else:
+        variances = squared(rows := products.rows * scale).sum(1)
+        pairs = leading(rows, width) if few else principal(rows)
+    values, vectors = (resized(part, width) for part in pairs)
     active = first(rank, width) & (values > 1)
     excess, vectors = xp.where(active, values - 1, 1), vectors * active[:, None]
-    loadings, variances = vectors * excess[:, None] ** 0.5, squared(scaled).sum(1)
+    loadings = vectors * excess[:, None] ** 0.5
     value = (logs + variances).sum(1) + (active * (xp.log1p(excess) - excess)).sum(1)
     slope = 1 - variances + squared(loadings).sum(2)
     return Profile(value, slope, vectors, loadings)
 
 
-def _is_free(logs: Array, slope: Array) -> Array:
-    return (logs > math.log(LEAST_NOISE) + 1e-3) | (slope < 0)
+def _top_pairs(matrices: np.ndarray, near: np.ndarray, rank: np.ndarray) -> tuple[Array, Array]:
+    """By subspace iteration from `near`, for as long as that is cheaper than the solver."""
+    p, width = near.shape[1:]
+    for _ in range(p // (COLUMNS_FOR_DIAGONAL // 2 + width) * (p > COLUMNS_FOR_DIAGONAL * width)):
+        basis = np.linalg.qr(near)[0]
+        image = matrices @ basis
+        values, turn = (part[..., ::-1] for part in np.linalg.eigh(basis.conj().mT @ image))
+        vectors, image = basis @ turn, image @ turn
+        errors = squared(image - vectors * values[:, None]).sum(1) * first(rank, width)
+        if (errors <= (RESIDUAL * values) ** 2).all():
+            return values, vectors
+        near = image - vectors  # the noise's eigenvalues lie about 1
+    return top_eigh(matrices, width)
 
 
-def count_factors(rows: Array, dof: Array, size: int, alpha: float) -> tuple[Array, Array]:
-    """Count the eigenvalues beyond Tracy-Widom's edge, in units of the noise; refit; repeat.
-
-    With too few factors the noise is overstated, so the count rises from below. Also gives the
-    logs of the noise variances at that count.
-    """
-    xp, rows = namespace(rows), compressed(rows)
-    p = xp.maximum(rows.any(1).sum(1), 1).astype(rows.real.dtype)
-
-    def count(logs: Array, rank: Array, rows: Array, dof: Array, p: Array) -> Array:
-        values = principal(rows * xp.exp(-logs / 2)[:, None], vectors=False)[0]
-        variance = dof / (dof - rank.astype(p.dtype))  # the fit takes that much out of the noise
-        scores = known_variance_scores(values * (dof / variance)[:, None], dof, p, beta_of(rows))
-        pvalues = upper_tail(scores, beta_of(rows))
-        most = xp.minimum(most_components(xp.minimum(dof, p)), size).astype(np.int32)
-        return xp.maximum(rank, xp.minimum(count_components(pvalues, alpha), most))
-
-    def step(state: Any, fixed: Any) -> Any:
-        rank = state[1]
-        logs = _search(None, fixed[0], rank, int(rank.max()) if xp is np else size)[0]
-        return rank, count(logs, rank, *fixed), logs
-
-    none, logs = xp.zeros(len(rows), np.int32), xp.zeros_like(rows[:, 0].real)
-    start = none, count(logs, none, rows, dof, p), logs
-    return iterate(step, lambda state: state[1] > state[0], start, (rows, dof, p))[1:]
+def _is_free(logs: Array, slope: Array, floor: Array) -> Array:
+    return (logs > floor + 1e-3) | (slope < 0)
 
 
-def most_likely(start: Array, rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
-    """The logs of the noise variances, and 1 where the search converged. `start` may be None."""
-    return (_search if isinstance(rows, np.ndarray) else _implicit)(start, rows, rank, width)
+def most_likely(
+    start: Array, products: Products, rank: Array, width: int, near: Array
+) -> tuple[Array, Array]:
+    """The logs of the noise variances, and 1 where the search converged."""
+    start = constant(start).clip(products.floor, 0)
+    if isinstance(start, np.ndarray):
+        return _search(start, products, rank, width, near)
+    return _implicit(start, products, rank, width)
 
 
-def compressed(rows: Array) -> Array:
-    """At most p rows with the same covariance."""
-    if rows.shape[1] <= rows.shape[2]:
-        return rows
-    values, vectors = principal(rows)
-    return vectors.mT * values[..., None] ** 0.5 * rows.any(1, keepdims=True)
-
-
-def _search(start: Array, rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
+def _search(
+    logs: Array, products: Products, rank: Array, width: int, near: Array = None
+) -> tuple[Array, Array]:
     """Fisher's scoring on the logs of the noise variances, with steps halved until they help."""
-    rows = compressed(rows)
-    xp, (members, n, p), eps = namespace(rows), rows.shape, epsilon(rows)
+    xp, p, eps = namespace(logs), logs.shape[1], epsilon(logs)
+    wide = products.rows is not None and p > 4 * products.rows.shape[1]
 
     def step(state: Any, fixed: Any) -> Any:
-        logs, here, length, steps = state
-        free = _is_free(logs, here.slope)
+        logs, here, length, steps, _ = state
+        free = _is_free(logs, here.slope, fixed[0].floor)
         slope, damping = here.slope * free, abs(here.slope) + eps**0.5
-        if p > 4 * n:  # the information is then nearly diagonal
+        if wide or p > COLUMNS_FOR_DIAGONAL * width:  # the information is then nearly diagonal
             move = slope / ((1 - squared(here.vectors).sum(2)) ** 2 + damping)
         else:
             rest = xp.eye(p, dtype=logs.dtype) - matmul(here.vectors, here.vectors.conj().mT)
             information = squared(rest) * (free[..., None] & free[:, None])
             move = xp.linalg.solve(information + diagonal_matrix(damping), slope[..., None])[..., 0]
-        trial = (logs - length[:, None] * move.clip(-1, 1)).clip(math.log(LEAST_NOISE), 0)
-        there = profile(trial, fixed[0], fixed[1], width)
+        trial = (logs - length[:, None] * move.clip(-1, 1)).clip(fixed[0].floor, 0)
+        there = profile(trial, fixed[0], fixed[1], width, here.vectors)
         helps = there.value <= here.value + 8 * eps * xp.exp(-logs).sum(1)
         length = xp.where(helps, xp.minimum(2 * length, 1), length / 4)
-        return *select(helps, (trial, there), (logs, here)), length, steps + 1
+        logs, here = select(helps, (trial, there), (logs, here))
+        return logs, here, length, steps + 1, is_short(logs, here, fixed[0].floor)
 
-    def is_short(state: Any) -> Array:
-        logs, here = state[:2]
+    def is_short(logs: Array, here: Profile, floor: Array) -> Array:
         tolerance = 0.1 * eps**0.5 + 30 * eps * xp.exp(-logs).max(1, keepdims=True)
-        return (abs(here.slope * _is_free(logs, here.slope)) > tolerance).any(1)
+        return (abs(here.slope * _is_free(logs, here.slope, floor)) > tolerance).any(1)
 
-    logs = xp.full((members, p), math.log(0.5), rows.real.dtype) if start is None else start
-    start = logs, profile(logs, rows, rank, width), xp.ones_like(logs[:, 0]), xp.zeros_like(rank)
-    end = iterate(step, lambda s: is_short(s) & (s[3] < MOST_STEPS), start, (rows, rank))
-    return end[0], (~is_short(end)).astype(logs.dtype)
+    here = profile(logs, products, rank, width, near)
+    start = (
+        logs,
+        here,
+        xp.ones_like(logs[:, 0]),
+        xp.zeros_like(rank),
+        is_short(logs, here, products.floor),
+    )
+    end = iterate(step, lambda s: s[4] & (s[3] < MOST_STEPS), start, (products, rank))
+    return end[0], (~end[4]).astype(logs.dtype)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
-def _implicit(start: Array, rows: Array, rank: Array, width: int) -> tuple[Array, Array]:
-    return _search(start, rows, rank, width)
+def _implicit(start: Array, products: Products, rank: Array, width: int) -> tuple[Array, Array]:
+    return _search(start, products, rank, width)
 
 
 @_implicit.defjvp
 def _implicit_jvp(width: int, primals: Any, tangents: Any) -> Any:
     """The slope stays zero as the data move: Hessian * d(logs) = -d(slope)."""
-    (_, rows, rank), (logs, converged) = primals, _implicit(*primals, width)
-    slope, change = jax.linearize(lambda at, data: profile(at, data, rank, width).slope, logs, rows)
-    free = _is_free(logs, slope)
+    (_, products, rank), (logs, converged) = primals, _implicit(*primals, width)
+    slope, change = jax.linearize(
+        lambda at, data: profile(at, data, rank, width).slope, logs, products
+    )
+    free = _is_free(logs, slope, products.floor)
 
     def hessian(move: Array) -> Array:
-        return jax.numpy.where(free, change(move * free, 0 * rows), move)
+        return jax.numpy.where(
+            free, change(move * free, jax.tree.map(jax.numpy.zeros_like, products)), move
+        )
 
     drift = change(0 * logs, tangents[1]) * free
 

@@ -2,12 +2,23 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from rmtjax._core.arrays import Array, ArrayLike, beta_of, is_traced
-from rmtjax._core.either import constant, epsilon, first, matmul, namespace, resized, squared
+from rmtjax._core.arrays import Array, ArrayLike, beta_of, is_traced, untensored
+from rmtjax._core.either import (
+    centered,
+    constant,
+    epsilon,
+    first,
+    matmul,
+    namespace,
+    resized,
+    squared,
+)
+from rmtjax._core.labels import labels_of
+from rmtjax._core.precision import stored_precision
 from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
 from rmtjax.estimators._principal import decomposed
 from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
@@ -41,6 +52,8 @@ class Discriminants(Fitted):
     centres: Array
     priors: Array
     classes: tuple[Any, ...] = dataclasses.field(default=(), metadata={"static": True})
+    AXES: ClassVar = {"components": ("LD", "columns"), "mean": ("columns",), "roots": ("LD",)}
+    SCORES: ClassVar = "LD"
 
     def transform(self, X: ArrayLike) -> Array:
         """The scores. A NaN counts as the column's mean."""
@@ -87,7 +100,7 @@ def discriminant_analysis(
     >>> print(fit.rank, fit.predict([[10, 0, 0, 0, 0]]))
     1 ['b']
     """
-    table = as_data(X)
+    table, groups = as_data(X), untensored(groups, "groups")
     if is_traced(groups) or np.ndim(groups) != 1:
         raise ValueError("groups must be one label for each row, and cannot be traced.")
     (codes, count), (n, p) = as_codes(groups, "groups"), table.shape[-2:]
@@ -97,6 +110,7 @@ def discriminant_analysis(
         raise ValueError(f"{count} group(s) and {p} column(s) allow at most {most} direction(s).")
     rank, size = checked_sizes((most + 1, most + 1), False, rank, None, alpha)
     options = {"groups": count, "size": size, "alpha": float(alpha) if rank is None else None}
+    options["eps"] = stored_precision(table)
     result = each_table(
         _discriminate, table, codes.astype(np.int32), chooses=True, center=True, **options
     )
@@ -109,23 +123,33 @@ def discriminant_analysis(
             "LinearDiscriminantAnalysis."
         )
     classes = np.asarray(groups, object)[np.unique(codes, return_index=True)[1]]
-    result = finished(X, table, result, components=0, centres=1)
+    result = finished(result, labels_of(X), components=0, centres=1)
     return dataclasses.replace(result, classes=tuple(classes.tolist()))
 
 
 def _discriminate(
-    data: Data, codes: Array, *, groups: int, size: int, alpha: float | None, choices: Array = None
+    data: Data,
+    codes: Array,
+    *,
+    groups: int,
+    size: int,
+    alpha: float | None,
+    eps: float,
+    choices: Array = None,
 ) -> Outcome:
-    xp, (members, n, columns) = namespace(data.rows), data.rows.shape
-    scale, eps, most = screened(data.tables)[1], epsilon(data.rows), min(groups - 1, columns)
-    codes = xp.where(data.coverage.present, codes, groups)  # empty rows are a group, left out
-    between, within, counts = split_by_group(data.rows / scale, codes, groups + 1)
+    xp, (members, n, columns) = namespace(data.tables), data.tables.shape
+    (rows, mean), scale = centered(data.tables), screened(data.tables)[1]
+    most = min(groups - 1, columns)
+    codes = xp.where(data.present, codes, groups)  # empty rows are a group, left out
+    between, within, counts = split_by_group(rows / scale, codes, groups + 1)
     between, counts = between[:, :groups], counts[:, :groups]
     error_dof = counts.sum(1, keepdims=True) - groups
     span = basis(xp.concatenate([between, within], 1), rounding_of(n, eps))
     block = span.vectors[:, :groups]
     cosines, left = (part[..., :most] for part in decomposed(matmul(block, block.conj().mT)))
-    sound = (span.rank > 0) & (span.rank <= error_dof[:, 0]) & (cosines[:, 0] < 1 - 16 * eps)
+    sound = (
+        (span.rank > 0) & (span.rank <= error_dof[:, 0]) & (cosines[:, 0] < 1 - 16 * epsilon(rows))
+    )
     sound &= counts.all(1)
     cosines = xp.where(sound[:, None], xp.maximum(cosines, 0), 0)
     roots, rank = cosines / (1 - cosines), xp.full(members, size) if choices is None else choices
@@ -142,5 +166,5 @@ def _discriminate(
     directions = resized(kept * with_largest_entry_positive(xp.where(kept, directions, 1)), size)
     centres = matmul(between * scale / counts[..., None] ** 0.5, directions)
     priors = counts / (error_dof + groups)
-    parts = data.mean[:, 0], rank.astype(np.int32), directions.mT, roots, centres, priors
+    parts = mean[:, 0], rank.astype(np.int32), directions.mT, roots, centres, priors
     return Outcome(Discriminants(*parts), sound, rank)

@@ -1,14 +1,26 @@
-"""Factor analysis by maximum likelihood, with the number of factors tested."""
+"""Factor analysis by maximum likelihood, with the fit's number of factors."""
+
+from typing import ClassVar
 
 import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike
-from rmtjax._core.either import constant, matmul, namespace, reciprocal_or_zero, resized, squared
-from rmtjax.estimators._checks import as_data, checked_sizes
+from rmtjax._core.either import (
+    constant,
+    matmul,
+    namespace,
+    reciprocal_or_zero,
+    resized,
+    squared,
+)
+from rmtjax.estimators._model import each_model, modelled, table_problem
 from rmtjax.estimators._results import Fitted, finished, result_type
 from rmtjax.estimators._stacks import Outcome
-from rmtjax.estimators._tables import Data, each_table
-from rmtjax.estimators._uniqueness import compressed, count_factors, most_likely, profile
+from rmtjax.estimators._uniqueness import LEAST_NOISE, condensed, most_likely, profile
+from rmtjax.estimators._whitening import whitened
+from rmtjax.inference.options import Given, Plan
+from rmtjax.inference.spiked_model import diagonal_matrix
+from rmtjax.linalg import Moments
 from rmtjax.linalg.top import with_largest_entry_positive
 
 
@@ -23,6 +35,11 @@ class Factors(Fitted):
     components: Array
     noise_variance: Array
     converged: Array
+    AXES: ClassVar = {
+        "components": ("F", "columns"),
+        **dict.fromkeys(["mean", "noise_variance"], ("columns",)),
+    }
+    SCORES: ClassVar = "F"
 
     def transform(self, X: ArrayLike) -> Array:
         """The expected factors, given each row's entries that are not NaN."""
@@ -39,17 +56,22 @@ class Factors(Fitted):
 
 
 def factor_analysis(
-    X: ArrayLike,
+    X: ArrayLike | Moments,
     rank: int | None = None,
     alpha: float = 0.01,
     center: bool = True,
     max_rank: int | None = None,
+    *,
+    noise: str | ArrayLike = "auto",
+    dof: ArrayLike = None,
+    weights: ArrayLike = None,
 ) -> Factors:
     """Common factors, over noise that has its own variance in each column.
 
-    The noise variances maximise the likelihood, and the loadings are the top eigenvectors of the
-    covariance scaled by them (Lawley and Maxwell 1971), unrotated. Factors are added while that
-    matrix has another eigenvalue beyond the Tracy-Widom edge. Arguments are as in `fit_spikes`.
+    The arguments, the rank and the treatment of gaps, outliers and unequal or correlated noise are
+    those of `fit_spikes`. In the whitened data the noise variances then maximise the likelihood,
+    unless `noise` gives them. The loadings are the top eigenvectors of the covariance scaled by
+    them (Lawley and Maxwell 1971), unrotated.
 
     >>> rng = np.random.default_rng(0)
     >>> X = rng.standard_normal((5000, 1)) + rng.standard_normal((5000, 6)) * [1, 1, 1, 1, 2, 2]
@@ -57,29 +79,45 @@ def factor_analysis(
     >>> fit.components.round(), fit.noise_variance.round()
     (array([[1., 1., 1., 1., 1., 1.]]), array([1., 1., 1., 1., 4., 4.]))
     """
-    table = as_data(X, center)
-    rank, size = checked_sizes(table.shape, center, rank, max_rank, alpha)
-    options = {"size": size, "alpha": float(alpha) if rank is None else None}
-    result = each_table(_factor_analysis, table, chooses=True, center=bool(center), **options)
-    return finished(X, table, result, components=0)
+    choices = {"rank": rank, "alpha": alpha, "center": center, "max_rank": max_rank}
+    problem = table_problem(X, **choices, noise=noise, dof=dof, weights=weights)
+    return finished(each_model(_factor_analysis, problem), problem.labels, components=0)
 
 
 def _factor_analysis(
-    data: Data, *, size: int, alpha: float | None, choices: tuple[Array, Array] | None = None
+    members: Array | Moments, given: Given, *, plan: Plan, largest: float
 ) -> Outcome:
-    xp, squares = namespace(data.rows), squared(data.rows).sum(1)
-    lengths = xp.where(squares > 0, squares, 1) ** 0.5
-    rows = data.rows / lengths[:, None]
-    rows = compressed(rows) if xp is np else rows  # whose derivative would be wrong at ties
-    rank, start = choices or (xp.full(len(rows), size, np.int32), None)
-    if alpha is not None and choices is None:
-        rank, start = count_factors(constant(rows), data.coverage.tested_dof, size, alpha)
-    width = int(rank.max(initial=0)) if xp is np else size
-    logs, converged = most_likely(start, rows, rank, width)
-    loadings = profile(logs, rows, rank, width).loadings
-    scale = lengths * xp.exp(logs / 2) * (squares > 0) * data.coverage.dof[:, None] ** -0.5
-    loadings, used = loadings * scale[..., None], (constant(loadings) != 0).any(1, keepdims=True)
+    model = modelled(members, given, plan, largest)
+    xp, white, rank = namespace(model.table), whitened(model), model.fit.rank * model.sound
+    width = int(rank.max(initial=0)) if xp is np else min(plan.size, *white.both.shape[1:])
+    squares = squared(white.both).sum(1)
+    squares = xp.where(squares > 0, squares, 1)
+    products = condensed(white.both * squares[:, None] ** -0.5, 1 / squares)
+    logs, converged = -xp.log(squares), xp.ones_like(rank)
+    near = resized(
+        model.analysis.model.signal.loadings / model.analysis.model.columns.scale[..., None], width
+    )
+    near = xp.nan_to_num(near) * model.sound[:, None, None]
+    if not plan.noise.known:
+        logs, converged = most_likely(logs, products, rank, width, near)
+    variances, found = squares * xp.exp(logs), profile(logs, products, rank, width, near).loadings
+
+    # Each column's covariance with the factors. For a direct column that is its loading as found.
+    doubt = 1 / (1 + squared(found).sum(1, keepdims=True))  # the factors' variances, given a row
+    dual = found * variances[..., None] ** -0.5 * doubt
+    loadings = matmul(white.rows.mT, matmul(white.both.conj(), dual))
+    if plan.noise.known:
+        variances = xp.ones_like(variances)
+    else:
+        total = squared(white.rows).sum(1)
+        rest = xp.maximum(total - squared(loadings).sum(2), LEAST_NOISE * (total > 0))
+        variances = xp.where(white.direct, variances, rest)
+    loadings = loadings * (white.unit * reciprocal_or_zero(white.dilution))[..., None]
+    if white.given is not None:  # whitening the rows has changed the factors' covariance too
+        scores = matmul(white.given.conj(), dual)
+        covariance = matmul(scores.conj().mT, scores) + diagonal_matrix(doubt[:, 0])
+        loadings = matmul(loadings, xp.linalg.cholesky(covariance))
+    used = (constant(loadings) != 0).any(1, keepdims=True)
     loadings = used * with_largest_entry_positive(xp.where(used, loadings, 1))
-    components = resized(loadings.mT, size, 1)
-    result = Factors(data.mean[:, 0], rank, components, scale**2, converged.astype(np.int32))
-    return Outcome(result, squares.any(1), (rank, logs))
+    parts = rank, resized(loadings.mT, plan.size, 1), variances * white.unit**2
+    return Outcome(Factors(white.mean, *parts, converged.astype(np.int32)), model.sound)

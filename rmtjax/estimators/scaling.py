@@ -1,11 +1,14 @@
 """Classical multidimensional scaling: points from their distances."""
 
-from typing import NamedTuple
+import dataclasses
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from rmtjax._core.arrays import Array, ArrayLike, as_numbers, is_jax, working_dtype
 from rmtjax._core.either import constant, first, namespace, resized
+from rmtjax._core.labels import HasLabels, labels_of
+from rmtjax._core.precision import stored_precision
 from rmtjax.estimators._checks import checked_sizes
 from rmtjax.estimators._principal import decomposed
 from rmtjax.estimators._results import finished, is_alone
@@ -22,12 +25,16 @@ LEAST_DIMENSIONS_TO_TEST = 10
 EDGE_ALLOWANCE = 2.5
 
 
-class Embedding(NamedTuple):
-    """`coordinates` has a point a row, zero past a member's rank. All n `eigenvalues` descend."""
-
+class _Parts(NamedTuple):
     rank: Array
     coordinates: Array
     eigenvalues: Array
+
+
+class Embedding(_Parts, HasLabels):
+    """`coordinates` has a point a row, zero past a member's rank. All n `eigenvalues` descend."""
+
+    AXES: ClassVar = {"coordinates": ("rows", "PC"), "eigenvalues": ("PC",)}
 
 
 def mds(
@@ -37,7 +44,8 @@ def mds(
 
     Two kinds of noise are told from real dimensions. Errors in the distances give a semicircle of
     eigenvalues about zero, so the most negative one shows how high they reach. Noise in the points
-    gives a Wishart spectrum among the rest, which `estimate_rank` tests if there are ten or more.
+    gives a Wishart spectrum among the rest, which `estimate_rank` tests if there are ten or more:
+    against its own bulk, if that is not white.
 
     Args:
         distances: `(..., n, n)`, not squared; or the condensed vector of SciPy's `pdist`.
@@ -60,6 +68,7 @@ def mds(
     rank, size = checked_sizes((n, n), False, rank, max_rank, alpha)
     options = {"size": size, "alpha": float(alpha) if rank is None else None}
     options["largest"] = float(np.finfo(working_dtype(matrix)).max)
+    options["precision"] = stored_precision(matrix)
     result = each_member(_embed, matrix, chooses=True, **options)
     if is_alone(matrix, result) and result.rank < 0:
         raise_if_unsound(matrix.astype(float), "distances")
@@ -67,11 +76,19 @@ def mds(
             "distances must not be negative or overflow when squared, and must be zero on the "
             "diagonal. Similarities or a covariance are not distances."
         )
-    return finished(distances, matrix, result, coordinates=1)
+    if (labels := labels_of(distances)) and labels.rows is None:
+        labels = dataclasses.replace(labels, rows=labels.columns)
+    return finished(result, labels, coordinates=1)
 
 
 def _embed(
-    distances: Array, *, size: int, alpha: float | None, largest: float, choices: Array = None
+    distances: Array,
+    *,
+    size: int,
+    alpha: float | None,
+    largest: float,
+    precision: float,
+    choices: Array = None,
 ) -> Outcome:
     xp, n = namespace(distances), distances.shape[1]
     unit = constant(distances.max((1, 2), keepdims=True))
@@ -84,7 +101,7 @@ def _embed(
     squares = squares - squares.mean(2, keepdims=True)
     # With many points it pays to find the dimension first, and then only so many eigenvectors.
     products, in_two_steps = -(squares + squares.mT) / 4, xp is np and lanczos.pays(n, 1)
-    values, vectors = decomposed(products, vectors=not in_two_steps)
+    values, vectors = decomposed(products, not in_two_steps, 4 * precision)
     rank = xp.full(len(values), size) if choices is None else choices
     if alpha is not None and choices is None:
         rank = _dimension(constant(values), alpha)
@@ -110,6 +127,4 @@ def _dimension(values: Array, alpha: float) -> Array:
     p = xp.maximum(count, 1).astype(values.dtype)
     dof = xp.where(count >= n - 1, xp.nan, xp.zeros_like(p) + n - 1)
     spectrum = Spectrum.tree_unflatten(1, ((values * first(count, n))[:, :-1], dof, p))
-    return xp.where(
-        count < LEAST_DIMENSIONS_TO_TEST, count, estimate_rank(spectrum, alpha, "white")
-    )
+    return xp.where(count < LEAST_DIMENSIONS_TO_TEST, count, estimate_rank(spectrum, alpha))

@@ -1,21 +1,33 @@
 """Principal components that use few coordinates, with thresholds chosen from the data."""
 
 import math
-from typing import NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
-from rmtjax._core.arrays import Array, ArrayLike, as_floats, is_traced
-from rmtjax._core.either import dot, epsilon, matmul, namespace, reciprocal_or_zero, squared
-from rmtjax.estimators._checks import as_data, checked_sizes, raise_for_entries
-from rmtjax.estimators._deflation import Tests, deflate
-from rmtjax.estimators._noise import Whitening, no_whitening, whitening
-from rmtjax.estimators._principal import principal, signal_in, varying_columns
-from rmtjax.estimators._results import Fitted, finished, is_alone, result_type
+from rmtjax._core.arrays import Array, ArrayLike, beta_of
+from rmtjax._core.either import (
+    constant,
+    dot,
+    epsilon,
+    matmul,
+    may,
+    namespace,
+    reciprocal_or_zero,
+    resized,
+    squared,
+)
+from rmtjax.estimators._basis import as_basis, coefficients, in_basis
+from rmtjax.estimators._deflation import Component, Tests, deflate
+from rmtjax.estimators._model import Model, each_model, modelled, table_problem
+from rmtjax.estimators._results import Fitted, finished, result_type
 from rmtjax.estimators._stacks import Outcome
-from rmtjax.estimators._tables import Data, each_table
-from rmtjax.inference.fit import fit_spikes
+from rmtjax.estimators._whitening import Whitened, whitened
+from rmtjax.inference.options import Given, Plan
+from rmtjax.inference.problem import leading_array
 from rmtjax.inference.projection import least_squares
+from rmtjax.inference.spiked_model import diagonal_matrix
+from rmtjax.linalg import Moments
 from rmtjax.linalg.top import with_largest_entry_positive
 
 
@@ -32,6 +44,12 @@ class SparseComponents(Fitted):
     coefficients: Array
     spikes: Array
     noise_variance: Array
+    AXES: ClassVar = {
+        "components": ("PC", "columns"),
+        "coefficients": ("PC", "B"),
+        "spikes": ("PC",),
+        "mean": ("columns",),
+    }
 
     def transform(self, X: ArrayLike) -> Array:
         """Least-squares scores, from each row's entries that are not NaN."""
@@ -44,110 +62,111 @@ class SparseComponents(Fitted):
 
 
 def sparse_pca(
-    X: ArrayLike,
+    X: ArrayLike | Moments,
     rank: int | None = None,
     alpha: float = 0.01,
     center: bool = True,
     max_rank: int | None = None,
     *,
-    noise: str = "auto",
+    noise: str | ArrayLike = "auto",
     basis: ArrayLike = None,
+    dof: ArrayLike = None,
+    weights: ArrayLike = None,
 ) -> SparseComponents:
     """Principal components with the coordinates that hold only noise set to zero.
 
     Each is the top eigenvector of the covariance on its support, once the scores of the earlier
     ones are regressed out. The support comes from false discovery thresholds (Johnstone and Lu
-    2009; Ma 2013), and is everything where that would lose more signal than noise. A component
-    counts if it is significant as a sparse one or as a dense one, so it may lie below the
-    transition of ordinary PCA.
+    2009; Ma 2013), and is everything where that would lose more signal than noise.
+
+    The data are first whitened as by `fit_spikes`. The rank is the fit's, plus any components that
+    are significant only as sparse ones: those may lie below the transition of ordinary PCA.
 
     Args:
-        X: `(..., n, p)`, one sample a row, NaN if missing.
-        rank, alpha, center, max_rank: as in `fit_spikes`.
-        noise: `"auto"` takes the columns' scales and the rank from `fit_spikes` if the noise is
-            clearly not white. `"white"` never does, and compiles much faster.
+        X, rank, alpha, center, max_rank, noise, dof, weights: as in `fit_spikes`.
         basis: orthonormal rows `(q, p)`, such as wavelets, in which the components are sparse.
+            It is then the coefficients that are fitted.
 
     >>> X = np.random.default_rng(0).standard_normal((100, 500))
     >>> X[:, :3] += 2 * X[:, [3]]
     >>> sparse_pca(X).components.nonzero()[1]
     array([0, 1, 2, 3])
     """
-    if not isinstance(noise, str) or noise not in ("auto", "white"):
-        raise ValueError(f"noise must be 'auto' or 'white', not {noise!r}.")
-    table = as_data(X, center)
-    basis = None if basis is None else _as_basis(basis, table)
-    shape = table.shape[-2], table.shape[-1] if basis is None else len(basis)
-    rank, size = checked_sizes(shape, center, rank, max_rank, alpha)
-    options = {"size": size, "alpha": float(alpha), "counted": rank is None, "center": bool(center)}
-    result = each_table(
-        _sparse_pca, table, basis, chooses=True, white=True, auto=noise == "auto", **options
-    )
-    if is_alone(table, result) and result.rank < 0:
-        raise_for_entries(table)
-        fit_spikes(table, center=center)  # names the fault, if it is one that the fit found
-    return finished(X, table, result, components=0, coefficients=0, spikes=0)
-
-
-def _as_basis(basis: ArrayLike, table: Array) -> Array:
-    (basis,), p = as_floats(basis=basis), table.shape[-1]
-    if basis.ndim != 2 or not 1 <= len(basis) <= basis.shape[1] == p:
-        raise ValueError(f"basis must have 1 to {p} rows of {p} entries, not shape {basis.shape}.")
-    if np.iscomplexobj(basis) and not np.iscomplexobj(table):
-        raise ValueError("A complex basis needs complex data. For real data use a cosine basis.")
-    if not is_traced(basis):
-        rows, probes = np.asarray(basis), np.random.default_rng(0).standard_normal((len(basis), 2))
-        if not np.allclose(rows @ (rows.conj().T @ probes), probes, rtol=0, atol=1e-3):
-            raise ValueError("The rows of basis must be orthonormal.")
-    return basis
-
-
-class _Choices(NamedTuple):
-    white_rank: Array = None
-    noise: Whitening | None = None
-    masks: Array = None
+    choices = {"rank": rank, "alpha": alpha, "center": center, "max_rank": max_rank}
+    problem = table_problem(X, **choices, noise=noise, dof=dof, weights=weights)
+    if basis is not None:
+        basis = as_basis(basis, problem)
+        problem = in_basis(problem, basis, max_rank)
+    result = each_model(_sparse_pca, problem, basis, chooses=True)
+    return finished(result, problem.labels, components=0, coefficients=0, spikes=0)
 
 
 def _sparse_pca(
-    data: Data,
+    members: Array | Moments,
+    given: Given,
     basis: Array,
     *,
-    size: int,
-    alpha: float,
-    counted: bool,
-    auto: bool,
-    choices: _Choices | None = None,
+    plan: Plan,
+    largest: float,
+    choices: Array = None,
 ) -> Outcome:
-    xp, (_, rows, mean, coverage, center) = namespace(data.rows), data
-    white_rank, noise, masks = choices or _Choices()
+    mean = None
     if basis is not None:
-        basis = xp.asarray(basis, rows.dtype)
-        rows = matmul(rows, basis.conj().T)
-    squares, p = principal(rows, vectors=False)[0], varying_columns(rows)
-    signal = signal_in(rows, squares, coverage, alpha, white_rank)
-    if noise is None:
-        noise = (
-            whitening(rows, signal, coverage, center, alpha) if auto else no_whitening(rows, signal)
-        )
-    variance = xp.where(noise.needed, noise.variance, signal.noise_variance)
-    sound = (squares[:, 0] > 0) & (noise.rank >= 0)
-    # Data with no noise still needs a unit.
-    unit = xp.where(sound, xp.maximum(variance, epsilon(p) * squares[:, 0] / coverage.dof), 1)
-    rows = rows * (reciprocal_or_zero(noise.scale) * unit[:, None] ** -0.5)[:, None]
-    known = xp.where(noise.needed, noise.rank, -1) if counted else size
-    tests = Tests(sound * known, alpha if counted else None)
-    masks, vectors, spikes = deflate(
-        xp.where(sound[:, None, None], rows, 0), coverage, p, size, tests, masks
-    )
+        basis = namespace(array := leading_array(members)[0]).asarray(basis, array.dtype)
+        members, mean = coefficients(members, basis, given, plan)
+    model = modelled(members, given, plan, largest)
+    xp, fit, white = namespace(model.table), model.fit, whitened(model)
+    dof = xp.where(model.sound, model.analysis.row_dof, 2)
+    p = xp.maximum(model.analysis.screen.columns.kept.sum(1), 1)
+    found = deflate(white.both, dof, p, plan.size, _tests(model, plan), choices)
 
-    found, vectors = masks.any(2), vectors * noise.scale[:, None]
-    vectors = vectors * xp.where(found, squared(vectors).sum(2), 1)[..., None] ** -0.5
+    real, variance = found.mask.any(2), fit.noise_variance[:, None]
+    width = int(real.sum(1).max(initial=0)) if xp is np else plan.size
+    vectors = _in_columns(Component(*(part[:, :width] for part in found)), white, dof, p)
+    vectors = vectors * (white.unit * reciprocal_or_zero(white.dilution))[:, None]
+    used = real[:, :width, None]
+    vectors = used * vectors * xp.where(used, squared(vectors).sum(2, keepdims=True), 1) ** -0.5
     components = vectors if basis is None else matmul(vectors, basis)
-    padded = xp.where(found[..., None], components, 1)
-    phase = dot(with_largest_entry_positive(padded.mT).mT, components.conj())[..., None]
-    spikes = xp.where(found, spikes * unit[:, None], variance[:, None])
-    rank = found.sum(1).astype(np.int32)
+    phase = dot(with_largest_entry_positive(xp.where(used, components, 1).mT).mT, components.conj())
+    undiluted = dot(squared(found.vector), reciprocal_or_zero(white.dilution)[:, None] ** 2)
     result = SparseComponents(
-        mean[:, 0], rank, components * phase, vectors * phase, spikes, variance
+        white.mean if mean is None else mean,
+        real.sum(1).astype(np.int32),
+        resized(components * phase[..., None], plan.size, 1),
+        resized(vectors * phase[..., None], plan.size, 1),
+        variance * (1 + (found.spike - 1) * undiluted),
+        fit.noise_variance,
     )
-    return Outcome(result, sound, _Choices(signal.rank, noise, masks))
+    return Outcome(result, model.sound, found.mask)
+
+
+def _tests(model: Model, plan: Plan) -> Tests:
+    """More than the fit's rank is looked for only where the whitened noise has a white bulk."""
+    fit, noise, xp = model.fit, model.fit.noise, namespace(model.sound)
+    plain = (
+        (noise.effective_length == 0) & xp.logical_not(noise.no_bulk) & (fit.rank < noise.most_rank)
+    )
+    plain &= model.sound & (plan.rank is None)
+    dof = xp.where(model.sound, constant(fit.spectrum.dof), 2)
+    alpha = plan.alpha if plan.rank is None else None
+    return Tests(fit.rank * model.sound, plain, plain & ~noise.whitened, dof, alpha)
+
+
+def _in_columns(found: Component, white: Whitened, dof: Array, p: Array) -> Array:
+    """Each column's slope on each component's scores; for a direct column, that is its entry.
+
+    Another column belongs to a sparse component if its slope passes the universal threshold.
+    """
+    if not may(~white.direct & (white.unit > 0)):
+        return found.vector
+    xp, scores = namespace(dof), matmul(white.both, found.vector.conj().mT)
+    # Each was found after the earlier ones' scores were regressed out.
+    gram = matmul(scores.conj().mT, scores)
+    size = gram.diagonal(axis1=1, axis2=2).real
+    factor = xp.linalg.cholesky(gram + diagonal_matrix(epsilon(size) ** 0.75 * size + (size == 0)))
+    slopes = xp.linalg.solve(factor, matmul(scores.conj().mT, white.rows))
+    clear = beta_of(scores) * dof[:, None, None] * squared(slopes) > 2 * xp.log(p)[:, None, None]
+    dense = (found.mask.sum(2) >= p[:, None])[..., None]
+    slopes = slopes * (clear | dense) / factor.diagonal(axis1=1, axis2=2)[..., None]
+    some = slopes.any(2, keepdims=True) | white.direct.any(1)[:, None, None]
+    return xp.where(white.direct[:, None] | ~some, found.vector, slopes)

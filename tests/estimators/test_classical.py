@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.spatial.distance import pdist, squareform
+from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
@@ -21,7 +23,7 @@ def with_factors(rng, rank, *shape):
 @pytest.mark.parametrize(("n", "p"), [(300, 10), (20, 90)])
 def test_factor_analysis_agrees_with_scikit_learn(rng, n, p):
     X = with_factors(rng, 2, n, p) + 5
-    found = rj.factor_analysis(X, rank=2)
+    found = rj.factor_analysis(X, rank=2, noise="auto" if n > p else "white")
     peer = FactorAnalysis(2, tol=1e-8, max_iter=3000, svd_method="lapack").fit(X)
     ratio = n / (n - 1)  # it divides by n
     assert found.converged
@@ -41,6 +43,63 @@ def test_factor_analysis_settles_when_a_column_has_no_noise(rng):
     found = rj.factor_analysis(np.c_[X, 2 * factor], rank=1)
     assert found.converged
     np.testing.assert_allclose(found.noise_variance, [0, 1, 1, 1, 1, 0], atol=0.3)
+
+
+def test_factor_analysis_finds_the_noise_under_a_huge_factor(rng):
+    X = (rng.standard_normal((200, 3)) * [1e4, 1, 1]) @ rng.standard_normal((3, 40))
+    found = rj.factor_analysis(X + rng.standard_normal((200, 40)))
+    assert (found.rank, found.converged) == (3, 1)
+    assert found.noise_variance.mean() == pytest.approx(1, abs=0.05)
+
+
+def test_factor_analysis_of_many_columns_agrees_with_scikit_learn(rng):
+    X = with_factors(rng, 2, 400, 150)
+    found = rj.factor_analysis(X, rank=2, noise="white")
+    peer = FactorAnalysis(2, tol=1e-8, svd_method="lapack").fit(X)
+    np.testing.assert_allclose(found.noise_variance, peer.noise_variance_ * 400 / 399, rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["rows", "columns", "known", "outliers", "weights"])
+def test_factor_analysis_maps_whitened_loadings_back(rng, kind):
+    n, p, options = 600, 100, {}
+    loadings, noise = rng.standard_normal((2, p)), rng.standard_normal((n, p))
+    if kind in ("rows", "columns", "known"):
+        noise = lfilter([0.6], [1, -0.8], noise, axis=int(kind != "rows"))
+    if kind == "known":
+        options["noise"] = 0.8 ** abs(np.arange(p)[:, None] - np.arange(p))
+    X = 7 + rng.standard_normal((n, 2)) @ loadings + noise
+    if kind == "outliers":
+        X[rng.integers(n, size=5), rng.integers(p, size=5)] = 1e6
+    if kind == "weights":
+        X[:50], options["weights"] = 0.1 * X[:50], np.arange(n) >= 50
+    found = rj.factor_analysis(X, **options)
+    assert found.rank == 2
+    truth = loadings.T @ loadings
+    assert np.linalg.norm(found.components.T @ found.components - truth) < 3 * (
+        3 / n
+    ) ** 0.5 * np.linalg.norm(truth)
+    assert np.median(found.noise_variance) == pytest.approx(1, abs=0.1)
+    np.testing.assert_allclose(found.mean, 7, atol=0.6)
+
+
+def test_factor_analysis_takes_moments_and_a_covariance(rng):
+    X = 3 + with_factors(rng, 2, 300, 10)
+    expected = rj.factor_analysis(X)
+    moments = rj.Moments.empty(10).update(X)
+    for found in rj.factor_analysis(moments), rj.factor_analysis(np.cov(X.T), dof=299):
+        np.testing.assert_allclose(found.components, expected.components, atol=1e-5)
+        np.testing.assert_allclose(found.noise_variance, expected.noise_variance, rtol=1e-5)
+    np.testing.assert_allclose(rj.factor_analysis(moments).mean, X.mean(0))
+
+
+def test_mds_tests_a_wide_bulk_as_the_fit_does():
+    X = load_digits().data[:300]
+    spectrum = rj.spectrum(X[:, X.any(0)])
+    assert (
+        rj.mds(pdist(X)).rank
+        == rj.estimate_rank(spectrum)
+        < rj.estimate_rank(spectrum, noise="white") / 2
+    )
 
 
 def test_mds_of_euclidean_distances_is_pca(rng):

@@ -4,9 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import datasets
 
 import rmtjax as rj
 from rmtjax.estimators import _stacks
@@ -28,9 +31,12 @@ def leading(components):
 # For each, one array that it returns, and the power of the data's scale in it.
 ESTIMATES = {
     "shrink_covariance": (rj.shrink_covariance, 2),
-    "denoise": (lambda X: rj.denoise(X).signal, 1),
+    "denoise": (lambda X: rj.denoise(X, noise="white").signal, 1),
     "sparse_pca": (lambda X: leading(rj.sparse_pca(X, max_rank=2, noise="white").components), 0),
-    "factor_analysis": (lambda X: leading(rj.factor_analysis(X, max_rank=2).components), 1),
+    "factor_analysis": (
+        lambda X: leading(rj.factor_analysis(X, max_rank=2, noise="white").components),
+        1,
+    ),
     "mds": (lambda X: rj.mds(distances(X), max_rank=2).coordinates[..., :1], 1),
     "discriminants": (lambda X: rj.discriminant_analysis(X, GROUPS, rank=1).components, -1),
 }
@@ -122,7 +128,9 @@ def test_uneven_gaps_give_no_components(rng, n, p):
     X[np.arange(p) > rng.integers(p // 5, 3 * p // 2, (40, n, 1))] = np.nan  # rows that stop early
     found = rj.denoise(X)
     assert np.mean(found.rank > 0) <= 0.05
-    assert found.noise_variance.mean() == pytest.approx(1, abs=0.03)
+    np.testing.assert_allclose(
+        found.noise_variance, rj.fit_spikes(X, method="inversion").noise_variance
+    )
     assert np.mean(rj.factor_analysis(X, max_rank=1).rank > 0) <= 0.05
 
 
@@ -178,5 +186,64 @@ def test_new_rows_are_matched_by_column_name(estimator):
     frame = pd.DataFrame(tables(1)[0]).add_prefix("x")
     fit = estimator(frame)
     np.testing.assert_allclose(fit.transform(frame.iloc[:, ::-1]), fit.transform(frame.to_numpy()))
+    turned = pl.from_pandas(frame.iloc[:, ::-1])
+    np.testing.assert_allclose(fit.transform(turned), fit.transform(frame))
+    assert fit.labelled("components").columns.equals(frame.columns)
+    assert fit.labelled_transform(frame[5:]).index.equals(frame.index[5:])
     with pytest.raises(ValueError, match="lacks"):
         fit.transform(frame.rename(columns={"x0": "y"}))
+
+
+ON_THE_FIT = [rj.denoise, rj.factor_analysis, rj.sparse_pca]
+
+
+@pytest.mark.parametrize("load", [datasets.load_wine, datasets.load_breast_cancer])
+def test_on_real_tables_every_rank_is_the_fits(load):
+    X = load().data
+    assert {estimator(X).rank for estimator in ON_THE_FIT} == {rj.estimate_rank(X)}
+
+
+@pytest.mark.parametrize("estimator", ON_THE_FIT)
+def test_the_fits_arguments_are_taken_and_matched_by_name(rng, estimator):
+    scales = np.geomspace(1, 30, 12)
+    frame = pd.DataFrame(tables(1)[0] * scales).add_prefix("x")
+    noise, weights = pd.Series(scales**2, frame.columns), pd.Series(1 + rng.random(40))
+    for options in {"noise": 4.0}, {"dof": 20}, {"noise": noise[::-1], "weights": weights[::-1]}:
+        assert estimator(frame, **options).rank == rj.estimate_rank(frame, **options)
+    found = estimator(frame, noise=noise[::-1])
+    assert found.rank == 1
+    assert np.mean(found.noise_variance) == pytest.approx(noise.mean())
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [*ON_THE_FIT, rj.shrink_covariance, lambda X: rj.discriminant_analysis(X, GROUPS[:12])],
+)
+def test_a_correlation_matrix_is_not_taken_for_data(estimator):
+    with pytest.raises(ValueError, match="symmetric, as a covariance"):
+        estimator(np.corrcoef(tables(1)[0].T))
+
+
+def test_matrices_come_with_their_labels_on_request():
+    frame = pd.DataFrame(tables(1)[0]).add_prefix("x").add_prefix("row ", axis=0)
+    signal = rj.denoise(frame).labelled("signal")
+    assert signal.index.equals(frame.index)
+    assert signal.columns.equals(frame.columns)
+    assert rj.shrink_covariance(frame, labelled=True).index.equals(frame.columns)
+    assert type(rj.shrink_covariance(frame)) is np.ndarray
+    between = pd.DataFrame(distances(frame.to_numpy()), frame.index, frame.index)
+    assert rj.mds(between).labelled("coordinates").index.equals(frame.index)
+
+
+@pytest.mark.parametrize("name", ESTIMATES)
+def test_a_sum_of_columns_in_single_precision_is_as_in_double(name):
+    estimate, X = ESTIMATES[name][0], 50 + tables(1)[0]
+    X = np.c_[X, X.sum(1)]
+    np.testing.assert_allclose(estimate(X.astype(np.float32)), estimate(X), atol=2e-3)
+
+
+def test_labels_and_sizes_may_be_tensors():
+    (X,), groups = tables(1), torch.nn.Parameter(torch.tensor(GROUPS).bfloat16())
+    assert rj.discriminant_analysis(X, groups).classes == (0, 1, 2)
+    assert rj.manova(X, groups).pvalue == rj.manova(X, GROUPS).pvalue
+    assert rj.Spectrum([2, 1], dof=groups[2] * 4, p=groups[2]).gamma == 0.25

@@ -64,7 +64,8 @@ def test_tall_tables_lose_nothing_by_measuring_only_their_longest_rows(rng, monk
 
 
 def test_weights_may_leave_fewer_effective_rows_than_columns(rng):
-    X, truth = rng.standard_normal((1000, 200)) * STANDARD**0.5, np.diag(STANDARD)
+    root = np.linalg.qr(rng.standard_normal((200, 200)))[0] * STANDARD**0.5
+    X, truth = rng.standard_normal((1000, 200)) @ root.T, root @ root.T
     weights = np.exp(-np.arange(1000) / 60)
     S = np.cov(X.T, aweights=weights)
     best = error(oracle(S, truth), truth)
@@ -90,7 +91,8 @@ def test_a_covariance_with_its_dof_gives_what_its_data_gives(rng, n):
 
 @pytest.mark.parametrize("n", [400, 200, 100])
 def test_each_loss_wins_by_its_own_measure(rng, n):
-    X, truth = rng.standard_normal((n, 200)) * STANDARD**0.5, np.diag(STANDARD)
+    root = np.linalg.qr(rng.standard_normal((200, 200)))[0] * STANDARD**0.5
+    X, truth = rng.standard_normal((n, 200)) @ root.T, root @ root.T
     plain, precise = (rj.shrink_covariance(X, loss) for loss in ("frobenius", "precision"))
     assert error(plain, truth) < error(precise, truth)
     inverse = np.linalg.inv
@@ -106,10 +108,62 @@ def test_directions_with_no_variance_get_almost_none(rng, n, p, rank):
         assert error(found, truth) < error(np.cov(X.T, aweights=weights), truth) + 2 * p / n**2
 
 
-def test_columns_in_very_different_units_keep_their_variances(rng):
-    scales = np.geomspace(1e-3, 1e2, 10)
-    found = rj.shrink_covariance(rng.standard_normal((2000, 10)) * scales)
-    np.testing.assert_allclose(found.diagonal(), scales**2, rtol=0.15)
+@pytest.mark.parametrize(
+    ("n", "scales"),
+    [(300, [0.02, 0.1, 1, 10, 2e9]), (2000, np.geomspace(1e-3, 1e2, 10)), (60, [0.4] + [1] * 99)],
+)
+def test_columns_in_unlike_units_keep_their_own_deviations(rng, n, scales):
+    X = rng.standard_normal((n, len(scales))) * scales
+    for found in (
+        rj.shrink_covariance(X),
+        rj.shrink_covariance(rj.Moments.empty(len(scales)).update(X)),
+    ):
+        np.testing.assert_allclose(found.diagonal() ** 0.5, scales, rtol=4 * (2 * n) ** -0.5)
+
+
+@given(st.integers(0, 99))
+def test_between_unlike_units_the_answer_only_changes_its_units(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((20, 8)) + rng.standard_normal((20, 1))
+    units = [10.0 ** rng.permutation(np.arange(-8, 8, 2)) for _ in range(2)]
+    np.testing.assert_allclose(
+        *(rj.shrink_covariance(X * u) / np.outer(u, u) for u in units), rtol=1e-8
+    )
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_equal_weights_are_none_and_zero_weights_are_no_rows(rng, missing):
+    X = rng.standard_normal((30, 20, 5)) + rng.standard_normal((30, 20, 1))
+    X[rng.random(X.shape) < missing] = np.nan
+    np.testing.assert_array_equal(
+        rj.shrink_covariance(X, weights=np.full(20, 0.3)), rj.shrink_covariance(X)
+    )
+    found = rj.shrink_covariance(X, weights=np.arange(20) >= 6)
+    np.testing.assert_array_equal(found, rj.shrink_covariance(X[:, 6:]))
+    if not missing:
+        nearly = rj.shrink_covariance(X, weights=1 + 1e-6 * rng.random(20))
+        np.testing.assert_allclose(nearly, rj.shrink_covariance(X), atol=1e-4)
+
+
+def test_an_asset_with_a_short_history_is_like_the_others(rng):
+    X = rng.standard_normal((100, 500, 15)) + rng.standard_normal((100, 500, 1))
+    X[:, :470, 0] = np.nan
+    found = rj.shrink_covariance(X)
+    holdings = np.linalg.solve(found, np.ones(15))
+    # Three standard errors of the means of 100.
+    assert found[:, 0, 0].mean() == pytest.approx(2, abs=0.15)
+    assert (holdings[:, 0] / holdings.sum(1)).mean() == pytest.approx(1 / 15, abs=0.055)
+
+
+def test_the_rounding_of_single_precision_is_no_variance(rng):
+    X = 100 + rng.standard_normal((200, 5))
+    X = np.c_[X, X.sum(1)]
+    expected = np.linalg.eigvalsh(rj.shrink_covariance(X))
+    single = (
+        rj.shrink_covariance(X.astype("f4")),
+        rj.shrink_covariance(np.cov(X.T).astype("f4"), dof=199),
+    )
+    np.testing.assert_allclose(np.linalg.eigvalsh(single), [expected] * 2, rtol=0.01)
 
 
 def test_missing_values_leave_variances_and_strong_correlations_unbiased(rng):
@@ -132,9 +186,10 @@ def test_is_positive_definite_whatever_the_rank(n, p, rank, precision, center):
 @pytest.mark.parametrize(
     ("X", "options", "message"),
     [
-        (np.eye(3), {"loss": "stein"}, "loss must"),
-        (np.eye(3), {"weights": [1, -1, 1]}, "positive"),
-        (np.eye(3), {"weights": [1, 0, 0]}, "too few rows have weight"),
+        (np.tri(3), {"loss": "stein"}, "loss must"),
+        (np.eye(3), {}, "pass its dof"),
+        (np.tri(3), {"weights": [1, -1, 1]}, "positive"),
+        (np.tri(3), {"weights": [1, 0, 0]}, "too few rows have weight"),
         (np.ones((4, 3)), {"dof": 3}, "square"),
         (np.diag([1, -1]), {"dof": 3}, "negative"),
         (np.eye(5), {"dof": 2}, "Check dof"),

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from scipy import fft
+from scipy import fft, signal
 
 import rmtjax as rj
 from benchmarks.sparse_pca import SPARSE, overlap, pca, stack
@@ -55,6 +55,25 @@ def test_unequal_noise_gives_no_component_and_hides_none(rng, spread):
     found = rj.sparse_pca(X + rng.standard_normal((5, 150, 1)) * truth)
     assert (found.rank == 1).all()
     assert overlap(found.components, truth / np.linalg.norm(truth)) > 0.9
+
+
+def test_a_sparse_component_is_found_in_noise_correlated_along_the_columns(rng):
+    truth = (np.arange(200) // 8 == 10) / 8**0.5
+    X = signal.lfilter([0.6], [1, -0.8], rng.standard_normal((300, 200)))
+    found = rj.sparse_pca(X + 5 * rng.standard_normal((300, 1)) * truth)
+    assert found.rank == 1
+    assert (found.components[0] @ truth) ** 2 > 0.9
+
+
+def test_a_basis_takes_gaps_moments_and_known_noise(rng):
+    basis = fft.dct(np.eye(32), norm="ortho", axis=0)
+    X = 2 + 4 * rng.standard_normal((200, 1)) * basis[3] + rng.standard_normal((200, 32))
+    gappy = np.where(rng.random(X.shape) < 0.05, np.nan, X)
+    for data, noise in (gappy, "auto"), (rj.Moments.empty(32).update(X), "auto"), (X, np.ones(32)):
+        found = rj.sparse_pca(data, basis=basis[:20], noise=noise)
+        assert found.rank == 1
+        assert abs(found.coefficients[0, 3]) > 0.99
+        np.testing.assert_allclose(found.mean, X.mean(0), atol=0.1)
 
 
 def test_copies_of_columns_are_not_components(rng):

@@ -43,6 +43,7 @@ class Analysis(NamedTuple):
     screen: Any = None
     model: Any = None
     divisor: Array = None  # of the cleaned table's sums of squares, to make them variances
+    row_dof: Array = None  # of the rows themselves, whatever the spread of the bulk
 
 
 def analyse(table: Table, prior: Prior, options: Options) -> Analysis:
@@ -106,7 +107,7 @@ def analyse(table: Table, prior: Prior, options: Options) -> Analysis:
     scores, loadings = _with_copies(signal.scores, signal.loadings, seen)
     sound = solution.rounds > 0
     parts = scores, loadings, signal.mean, report, sound, walks, centred, seen, solution.model
-    return Analysis(eigenvalues, dof, p, tests, *parts, divisor / row_variance)
+    return Analysis(eigenvalues, dof, p, tests, *parts, divisor / row_variance, prior.dof)
 
 
 def effective_shape(

@@ -102,7 +102,7 @@ def unsolved(rows: Side, columns: Side, mean: Array, screen: Screen, options: Op
     )
 
 
-def _whitened(side: Side, positions: Positions, axis: int, *tables: Table) -> tuple[Array, ...]:
+def innovations(side: Side, positions: Positions, axis: int, *tables: Table) -> tuple[Array, ...]:
     def filtered() -> tuple[Table, ...]:
         whiten = autoregression.whitener(side.partials, positions.kept > 0, axis)
         return tuple(scaled(whiten(table), side.prescale / side.scale, axis) for table in tables)
@@ -133,8 +133,8 @@ def decomposed(
     both = rows_only = columns_only = cleaned(table, state.model, screen, limit)
     direction = down
     if filters:
-        rows_only, ones = _whitened(rows, screen.rows, ROWS, both, down[..., None])
-        columns_only, both = _whitened(columns, screen.columns, COLUMNS, both, rows_only)
+        rows_only, ones = innovations(rows, screen.rows, ROWS, both, down[..., None])
+        columns_only, both = innovations(columns, screen.columns, COLUMNS, both, rows_only)
         both, direction = kept_if_small(both), ones[..., 0]
     precision = dot(direction, direction)
     unit = options.center * reciprocal_or_zero(root(precision))[:, None]
