@@ -3,8 +3,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -82,3 +86,68 @@ def test_rows_far_from_zero_are_told_apart(rng):
     X = 1e10 + rng.standard_normal((80, 10)) + 3 * rng.standard_normal((80, 1))
     model = SpikedPCA().fit(X)
     np.testing.assert_array_equal(model.transform(X), model.fit_.scores)
+
+
+@pytest.mark.parametrize("kind", [SpikedPCA, ShrunkCovariance])
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_batches_give_the_whole_tables_fit(rng, kind, start):
+    X = 1e6 + rng.standard_normal((230, 20)) + rng.standard_normal((230, 1))
+    model = getattr(kind(), start)(X[:100])
+    model.transform(X)  # worked out, and then outdated
+    for batch in X[100:101], X[101:200]:
+        model.partial_fit(batch)
+    model = pickle.loads(pickle.dumps(model))
+    np.testing.assert_allclose(
+        model.transform(X[200:]), kind().fit(X[:200]).transform(X[200:]), atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("kind", [SpikedPCA, ShrunkCovariance])
+def test_partial_fit_loses_no_rows_silently(rng, kind):
+    X = labelled(rng, 60, 20)[0]
+    gappy = np.where(X > 3.5, np.nan, X)
+    model = kind().partial_fit(X)
+    with pytest.raises(ValueError, match="cannot hold gaps"):
+        model.partial_fit(gappy)
+    assert model.moments_.count == 60
+    with pytest.raises(ValueError, match="kept no moments"):
+        kind().fit(gappy).partial_fit(X)
+
+
+def test_neighbours_among_scores_are_as_good_as_pcas():
+    X, y = load_digits(return_X_y=True)
+    ours, theirs = (
+        cross_val_score(
+            make_pipeline(step, KNeighborsClassifier()),
+            X,
+            y,
+            cv=KFold(3, shuffle=True, random_state=0),
+        ).mean()
+        for step in (SpikedPCA(16), PCA(16))
+    )
+    assert ours > theirs - 0.01
+
+
+def test_whitened_components_are_made_orthonormal_with_the_same_fitted_rows(rng):
+    X = (
+        rng.standard_normal((200, 3)) @ rng.standard_normal((3, 20))
+        + rng.standard_normal((200, 20))
+    ) * np.geomspace(1, 9, 20)
+    model = SpikedPCA().fit(X)
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(3), atol=1e-12)
+    fitted = model.fit_.mean + model.fit_.scores @ model.fit_.components
+    np.testing.assert_allclose(model.inverse_transform(model.transform(X)), fitted, atol=1e-10)
+
+
+def test_shrunk_covariance_whitens_columns_in_any_units(rng):
+    X = labelled(rng, 3000, 5)[0] * [0.02, 2e9, 1, 10, 1e-7]
+    np.testing.assert_allclose(np.cov(ShrunkCovariance().fit_transform(X).T), np.eye(5), atol=0.15)
+
+
+@pytest.mark.parametrize("kind", [*COMPONENTS, ShrunkCovariance])
+def test_takes_tensors_that_require_a_gradient(rng, kind):
+    tensor = torch.nn.Parameter(torch.tensor(labelled(rng, 60, 20)[0]).bfloat16())
+    expected = kind().fit_transform(tensor.detach().float().numpy())
+    np.testing.assert_array_equal(kind().fit_transform(tensor), expected)
+    if kind is not SparseSpikedPCA:
+        assert kind().partial_fit(tensor).moments_.count == 60
