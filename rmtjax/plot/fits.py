@@ -128,7 +128,8 @@ def variance_explained(fit: SpikeFit, ax: Axes | None = None) -> Axes:
     else:
         ax.set_ylim(0, max(1.05 * shares[0], 1.3 * needed[-1]))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(15, integer=True, steps=[1, 2, 5]))
-    ax.set(xlabel="component", ylabel="share of variance, %", xlim=(0.3, len(index) + 0.7))
+    label = f"share of {'whitened ' * bool(fit.noise.whitened)}variance, %"
+    ax.set(xlabel="component", ylabel=label, xlim=(0.3, len(index) + 0.7))
     ax.legend(frameon=False, loc="upper right")
     return ax
 
