@@ -26,15 +26,13 @@ class Stability:
     Attributes:
         ranks: `(draws, 2)`, the rank in each half; -1 where its fit failed.
         agreement: for each component of `fit`, the squared cosine between its versions in the two
-            halves, averaged over the draws. A half that does not find it counts as 0.
+            halves, averaged over the draws.
         fit: that of the whole table.
-        rank_given: whether `rank` was among the options, so that `ranks` say nothing.
     """
 
     ranks: np.ndarray
     agreement: np.ndarray
     fit: SpikeFit
-    rank_given: bool
 
     def __repr__(self) -> str:
         return (
@@ -46,8 +44,10 @@ class Stability:
 def stability(X: ArrayLike, draws: int = 20, *, seed: int = 0, **options: Any) -> Stability:
     """Fit random halves of the rows, and compare their ranks and components.
 
-    Each half's components are paired with the whole table's, so that two of like size may swap
-    places. Cosines are taken with each column divided by its noise, so units do not matter.
+    A half with a lower rank is fitted again with the whole table's. Its components are paired with
+    the table's, so that two of like size may swap places.
+
+    Cosines are taken with each column divided by its noise, so units do not matter.
 
     Args:
         X: one table, as for `fit_spikes`.
@@ -74,25 +74,31 @@ def stability(X: ArrayLike, draws: int = 20, *, seed: int = 0, **options: Any) -
     n, rng = table.shape[0], np.random.default_rng(seed)
     # The rows keep their order, which noise may be correlated along.
     halves = np.sort([rng.permutation(n)[: n - n % 2].reshape(2, -1) for _ in range(draws)])
+    halves = halves.reshape(2 * draws, -1)
     weight = reciprocal_or_zero(np.asarray(fit.noise.column_scale))
     whole = _unit(np.asarray(fit.components) * weight)
-    ranks, agreement = [], np.zeros(len(whole))
-    found = _components(table, halves.reshape(2 * draws, -1), options)
-    for pair in zip(found, found, strict=True):
-        first, second = (_paired(_unit(vectors * weight), whole) for _, vectors in pair)
+    # The spikes are not needed, so the quick method will do.
+    options |= {"method": "inversion", "optimizer": None}
+    ranks, found = map(list, zip(*_components(table, halves, **options), strict=True))
+    # Half the rows may show a component without proving it.
+    options["rank"] = min(len(whole), n // 2 - 2)
+    short = [half for half, rank in enumerate(ranks) if 0 <= rank < options["rank"]]
+    for half, (_, vectors) in zip(short, _components(table, halves[short], **options), strict=True):
+        found[half] = vectors if len(vectors) else found[half]
+    agreement = np.zeros(len(whole))
+    for pair in zip(found[::2], found[1::2], strict=True):
+        first, second = (_paired(_unit(vectors * weight), whole) for vectors in pair)
         agreement += abs((first * second.conj()).sum(1)) ** 2 / draws
-        ranks.append([rank for rank, _ in pair])
-    return Stability(np.array(ranks), agreement, fit, options.get("rank") is not None)
+    return Stability(np.reshape(ranks, (draws, 2)), agreement, fit)
 
 
 def _components(
-    table: Array, halves: np.ndarray, options: dict[str, Any]
+    table: Array, halves: np.ndarray, weights: ArrayLike = None, **options: Any
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each half's rank and components, from stacks where the halves can share a fit's options."""
     step = ENTRIES_AT_ONCE // (halves.shape[1] * table.shape[1])
-    weights = options.pop("weights", None)
     table = sparse.csr_array(table) if sparse.issparse(table) else np.asarray(table)
-    if step and weights is None:
+    if step and weights is None and len(halves):
         for rows in np.split(halves, range(step, len(halves), step)):
             stack = table[rows.ravel()]
             stack = stack.toarray() if sparse.issparse(stack) else stack

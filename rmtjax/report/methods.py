@@ -98,7 +98,7 @@ def _components(analysis: Analysis) -> list[str]:
             f"components' mean squared cosines between halves were {halves.agreement.min():.2f} to "
             f"{halves.agreement.max():.2f}."
         )
-        if not halves.rank_given:
+        if not fit.rank_given:
             low, high = halves.ranks.min(), halves.ranks.max()
             sentences.append(f"The halves had {low} to {high} components.")
     return sentences

@@ -40,3 +40,11 @@ def test_sparse_and_weighted_tables_give_the_same(data):
 def test_what_cannot_be_split_is_refused(rng, shape, options):
     with pytest.raises(ValueError, match="stability"):
         rj.stability(rng.standard_normal(shape), **options)
+
+
+def test_a_component_that_halves_cannot_prove_still_agrees(rng):
+    X = rng.standard_normal((2000, 10))
+    X += 0.2 * rng.standard_normal((2000, 1))
+    result = rj.stability(X, draws=5, noise="white", alpha=1e-14)
+    assert (result.fit.rank, np.median(result.ranks)) == (1, 0)
+    assert result.agreement[0] > 0.7  # the overlap of 1.4 at gamma 0.01, squared, is 0.84
