@@ -1,6 +1,6 @@
 """The GPU kernels' machine code for an H100: registers, spills and instructions. It needs no GPU.
 
-python -m benchmarks.gpu_code. Instructions are counted in the code, and are not a time.
+python -m benchmarks.gpu_code, with the `cuda` extra. Instructions are counted, and are not a time.
 """
 
 import functools
@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import tempfile
+from importlib import metadata
 from typing import NamedTuple
 from unittest import mock
 
@@ -60,7 +61,13 @@ def _compile(kernel, types, warps, constants):
     source = triton.compiler.ASTSource(kernel, signature, dict(constants), aligned)
     options = {"num_warps": warps, "num_stages": 1, "enable_fp_fusion": True}
     tool = triton.knobs.nvidia.cuobjdump.path
-    with tempfile.TemporaryDirectory() as folder, triton.knobs.cache.scope():
+    # JAX assembles the kernels with CUDA's assembler, and not with the one that Triton brings.
+    assembler = metadata.distribution("nvidia-cuda-nvcc").locate_file("nvidia/cu13/bin/ptxas")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        triton.knobs.cache.scope(),
+        mock.patch.dict(os.environ, TRITON_PTXAS_PATH=str(assembler)),
+    ):
         triton.knobs.cache.dir = folder
         with open(binary := os.path.join(folder, "kernel.cubin"), "wb") as file:
             file.write(triton.compile(source, GPUTarget("cuda", 90, 32), options).asm["cubin"])
