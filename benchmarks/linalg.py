@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import rmtjax as rj
-from benchmarks import linalg_cpu, linalg_gpu
+from benchmarks import linalg_cpu, linalg_gpu, spectra
 from benchmarks.timing import print_header, print_row
 from rmtjax.linalg.families import errors, families
 
@@ -34,6 +34,7 @@ def main():
     with jax.enable_x64(platform != "tpu"):
         worst = accuracy(dtypes)
     if platform == "cpu":
+        spectra.main(["stacks", "single", "svd"])
         linalg_cpu.main()
     else:
         linalg_gpu.main(dtypes[::2])
