@@ -127,9 +127,10 @@ FUNCTIONS = {
     "manova_power": lambda X: rj.manova_power(X[0, 0], 5, 2, 17),
     "cca_power": lambda X: rj.cca_power(X[0, 0], 2, 3, 8),
     "shrink_covariance": rj.shrink_covariance,
-    "denoise": rj.denoise,
-    "sparse_pca": lambda X: rj.sparse_pca(X, max_rank=2),
-    "factor_analysis": lambda X: rj.factor_analysis(X, max_rank=2),
+    # The fit's other models of the noise take a minute to compile, and have their test above.
+    "denoise": lambda X: rj.denoise(X, noise="white"),
+    "sparse_pca": lambda X: rj.sparse_pca(X, max_rank=2, noise="white"),
+    "factor_analysis": lambda X: rj.factor_analysis(X, max_rank=2, noise="white"),
     "mds": lambda X: rj.mds(abs(X[..., 0, :, None] - X[..., :1, :]), max_rank=2),
     "discriminant_analysis": lambda X: rj.discriminant_analysis(X, GROUPS),
     **{type(law).__name__: lambda X, law=law: law.logsf(X[0, 0]) for law in LAWS},
