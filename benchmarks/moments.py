@@ -25,7 +25,7 @@ def table(n, p, seed=0):
 def accumulate():
     print_header("Batch", "Input", "X.T @ X, ms", "update, ms", "Share of its speed")
     product = jax.jit(lambda X: jax.numpy.matmul(X.T, X, precision="highest"))
-    for n, p in (50_000, 500), (10_000, 500), (1000, 500), (100_000, 50):
+    for n, p in (20_000, 500), (1000, 500), (100_000, 50):
         X = table(n, p)
         for name, batch in {
             "float64": X,
@@ -40,7 +40,7 @@ def accumulate():
             print_row(f"{n} x {p}", name, 1e3 * plain, 1e3 * ours, plain / ours)
 
 
-def fit(peer_rows=50_000):
+def fit(peer_rows=20_000):
     """IncrementalPCA takes the same time for each batch, so it is timed on some and scaled."""
     print_header("Rows in a batch", "SpikedPCA.partial_fit, s", "IncrementalPCA, s", "Ratio")
     for n in 2500, 10_000:

@@ -8,7 +8,6 @@ import importlib.util
 import sys
 import warnings
 
-import jax
 import numpy as np
 from sklearn.covariance import ledoit_wolf
 
@@ -74,19 +73,18 @@ def accuracy():
 
 
 def speed():
-    peer, jitted = ESTIMATORS["non-linear-shrinkage"], jax.jit(rj.shrink_covariance)
-    print_header("Shape", "ms", "under jit", "non-linear-shrinkage", "Ratio")
+    peer = ESTIMATORS["non-linear-shrinkage"]
+    print_header("Shape", "ms", "non-linear-shrinkage", "Ratio")
     singles = [(60, 20), (150, 50), (400, 200), (100, 1000), (20_000, 50)]
     for shape in [*singles, (2000, 60, 20), (5000, 30, 8)]:
-        X = rng.standard_normal(shape) * populations(shape[-1])["1, 3, 10"] ** 0.5
-        on_device = jax.numpy.asarray(X)
+        axes = np.linalg.qr(rng.standard_normal((shape[-1],) * 2))[0]
+        X = rng.standard_normal(shape) * populations(shape[-1])["1, 3, 10"] ** 0.5 @ axes
         calls = [
             lambda X=X: rj.shrink_covariance(X),
-            lambda X=on_device: jitted(X),
             lambda X=X: [peer(table) for table in X.reshape(-1, *X.shape[-2:])],
         ]
-        ours, staged, theirs = (1e3 * t for t in race(dict(enumerate(calls)), 0.3, 2).values())
-        print_row(" x ".join(map(str, shape)), ours, staged, theirs, f"{theirs / ours:.1f}x")
+        ours, theirs = (1e3 * t for t in race(dict(enumerate(calls)), 0.3, 2).values())
+        print_row(" x ".join(map(str, shape)), ours, theirs, f"{theirs / ours:.1f}x")
 
 
 def portfolio(path, window=60, held_for=20):
@@ -114,7 +112,6 @@ def portfolio(path, window=60, held_for=20):
 
 
 if __name__ == "__main__":
-    jax.config.update("jax_enable_x64", True)
     warnings.simplefilter("ignore")
     if importlib.util.find_spec("nonlinshrink"):
         ESTIMATORS["non-linear-shrinkage"] = importlib.import_module("nonlinshrink").shrink_cov

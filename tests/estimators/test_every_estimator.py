@@ -247,3 +247,13 @@ def test_labels_and_sizes_may_be_tensors():
     assert rj.discriminant_analysis(X, groups).classes == (0, 1, 2)
     assert rj.manova(X, groups).pvalue == rj.manova(X, GROUPS).pvalue
     assert rj.Spectrum([2, 1], dof=groups[2] * 4, p=groups[2]).gamma == 0.25
+
+
+@every
+def test_can_be_traced_inside_shard_map(name):
+    mesh, X = jax.make_mesh((1,), ("batch",)), jnp.asarray(tables(2))
+    mapped = jax.shard_map(
+        ESTIMATES[name][0], mesh=mesh, in_specs=jax.P("batch"), out_specs=jax.P("batch")
+    )
+    found = jax.eval_shape(mapped, jax.device_put(X, jax.NamedSharding(mesh, jax.P("batch"))))
+    assert found.shape == ESTIMATES[name][0](tables(2)).shape
