@@ -25,7 +25,7 @@ def pairs(n, p):
     scores = rng.standard_normal((n, 3)) + 2 * np.eye(4, 3)[groups]
     X = scores @ rng.standard_normal((3, p)) + rng.standard_normal((n, p))
     distances = cdist(X[:500], X[:500])
-    spiked, pca, shrunk = SpikedPCA().fit(X), PCA(3).fit(X), ShrunkCovariance().fit(X)
+    spiked, pca = SpikedPCA().fit(X), PCA(3).fit(X)
     return {
         "factor_analysis": (lambda: rj.factor_analysis(X), lambda: FactorAnalysis(3).fit(X)),
         "mds, of 500 points at most": (
@@ -39,7 +39,6 @@ def pairs(n, p):
         "SpikedPCA.fit": (lambda: SpikedPCA().fit(X), lambda: PCA(3).fit(X)),
         "SpikedPCA.transform": (lambda: spiked.transform(X), lambda: pca.transform(X)),
         "ShrunkCovariance.fit": (lambda: ShrunkCovariance().fit(X), lambda: LedoitWolf().fit(X)),
-        "ShrunkCovariance.transform, 10 rows": (lambda: shrunk.transform(X[:10]), lambda: None),
     }
 
 
@@ -47,7 +46,8 @@ def warm():
     print_header("n x p", "Call", "ms", "scikit-learn")
     for shape in (100, 10), (1500, 400), (20_000, 50):
         for name, calls in pairs(*shape).items():
-            times = race(dict(enumerate(calls)), 0.2, 2).values()
+            # Not in turns: SciPy's idle BLAS threads would spin through the other's call.
+            times = [race({0: call}, 0.25, 2)[0] for call in calls]
             print_row("{} x {}".format(*shape), name, *(1e3 * seconds for seconds in times))
 
 
@@ -58,8 +58,8 @@ def first():
     cases = {
         "shrink_covariance": (rj.shrink_covariance, X),
         "denoise": (lambda X: rj.denoise(X).signal, X),
+        "... white": (lambda X: rj.denoise(X, noise="white").signal, X),
         "sparse_pca": (lambda X: rj.sparse_pca(X, max_rank=3).components, X),
-        "... white": (lambda X: rj.sparse_pca(X, max_rank=3, noise="white").components, X),
         "factor_analysis": (lambda X: rj.factor_analysis(X, max_rank=3).components, X),
         "mds": (lambda D: rj.mds(D, max_rank=3).coordinates, cdist(X, X)),
         "discriminant_analysis": (lambda X: rj.discriminant_analysis(X, groups).components, X),
@@ -75,7 +75,7 @@ def first():
         print_row(name, *times)
 
 
-def gaps(draws=200):
+def gaps(draws=100):
     """`denoise` on unit noise with one component, under patterns of missing values."""
     rng = np.random.default_rng(0)
     print_header("n x p", "Missing", "Wrong rank", "Noise variance")

@@ -18,7 +18,7 @@ LEAST_NOISE = 1e-4
 MOST_STEPS = 500
 # With so many columns for each factor, no step needs a linear solve.
 COLUMNS_FOR_DIAGONAL = 50
-RESIDUAL = 1e-11
+RESIDUAL = 1e-10
 
 
 class Products(NamedTuple):
@@ -29,13 +29,15 @@ class Products(NamedTuple):
     floor: Array  # of the logs of the noise variances
 
 
-def condensed(rows: Array, noise: Array) -> Products:
-    """For columns of unit length, with about this much `noise`."""
-    xp = namespace(rows)
-    floor = constant(xp.log(xp.maximum(LEAST_NOISE * xp.minimum(noise, 1), 100 * epsilon(noise))))
+def condensed(rows: Array, squares: Array) -> Products:
+    """For columns with these sums of `squares`, of which about 1 is noise."""
+    xp, scale = namespace(rows), squares[:, None] ** -0.5
+    floor = xp.log(
+        xp.maximum(LEAST_NOISE / xp.maximum(constant(squares), 1), 100 * epsilon(squares))
+    )
     if rows.shape[1] < rows.shape[2]:
-        return Products(None, rows, floor)
-    return Products(matmul(rows.mT, rows.conj()), None, floor)
+        return Products(None, rows * scale, floor)
+    return Products(matmul(rows.mT, rows.conj()) * (scale * scale.mT), None, floor)
 
 
 class Profile(NamedTuple):
@@ -54,9 +56,13 @@ def profile(
     xp, scale = namespace(logs), namespace(logs).exp(-logs / 2)[:, None]
     few = xp is np and width > 0  # a derivative would need them all
     if products.rows is None:
-        matrix = products.matrix * (scale * scale.mT)
-        variances = matrix.diagonal(axis1=1, axis2=2).real
-        pairs = _top_pairs(matrix, near, rank) if few else decomposed(matrix)
+        matrix = products.matrix
+        variances = matrix.diagonal(axis1=1, axis2=2).real * scale[:, 0] ** 2
+        pairs = (
+            _top_pairs(matrix, scale.mT, near, rank)
+            if few
+            else decomposed(matrix * (scale * scale.mT))
+        )
     else:
         variances = squared(rows := products.rows * scale).sum(1)
         pairs = leading(rows, width) if few else principal(rows)
@@ -69,19 +75,19 @@ def profile(
     return Profile(value, slope, vectors, loadings)
 
 
-def _top_pairs(matrices: np.ndarray, near: np.ndarray, rank: np.ndarray) -> tuple[Array, Array]:
-    """By subspace iteration from `near`, for as long as that is cheaper than the solver."""
+def _top_pairs(matrices: Array, scale: Array, near: Array, rank: Array) -> tuple[Array, Array]:
+    """Of the scaled matrices, by subspace iteration from `near`, while that is cheap."""
     p, width = near.shape[1:]
     for _ in range(p // (COLUMNS_FOR_DIAGONAL // 2 + width) * (p > COLUMNS_FOR_DIAGONAL * width)):
         basis = np.linalg.qr(near)[0]
-        image = matrices @ basis
+        image = scale * ((scale * basis).conj().mT @ matrices).conj().mT
         values, turn = (part[..., ::-1] for part in np.linalg.eigh(basis.conj().mT @ image))
         vectors, image = basis @ turn, image @ turn
         errors = squared(image - vectors * values[:, None]).sum(1) * first(rank, width)
         if (errors <= (RESIDUAL * values) ** 2).all():
             return values, vectors
         near = image - vectors  # the noise's eigenvalues lie about 1
-    return top_eigh(matrices, width)
+    return top_eigh(matrices * (scale * scale.mT), width)
 
 
 def _is_free(logs: Array, slope: Array, floor: Array) -> Array:
@@ -116,7 +122,9 @@ def _search(
             information = squared(rest) * (free[..., None] & free[:, None])
             move = xp.linalg.solve(information + diagonal_matrix(damping), slope[..., None])[..., 0]
         trial = (logs - length[:, None] * move.clip(-1, 1)).clip(fixed[0].floor, 0)
-        there = profile(trial, fixed[0], fixed[1], width, here.vectors)
+        there = profile(
+            trial, fixed[0], fixed[1], width, here.vectors * xp.exp((logs - trial) / 2)[..., None]
+        )
         helps = there.value <= here.value + 8 * eps * xp.exp(-logs).sum(1)
         length = xp.where(helps, xp.minimum(2 * length, 1), length / 4)
         logs, here = select(helps, (trial, there), (logs, here))

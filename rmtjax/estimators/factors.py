@@ -20,6 +20,7 @@ from rmtjax.estimators._uniqueness import LEAST_NOISE, condensed, most_likely, p
 from rmtjax.estimators._whitening import whitened
 from rmtjax.inference.options import Given, Plan
 from rmtjax.inference.spiked_model import diagonal_matrix
+from rmtjax.inference.tables import COLUMNS, sums_of_squares
 from rmtjax.linalg import Moments
 from rmtjax.linalg.top import with_largest_entry_positive
 
@@ -90,9 +91,9 @@ def _factor_analysis(
     model = modelled(members, given, plan, largest)
     xp, white, rank = namespace(model.table), whitened(model), model.fit.rank * model.sound
     width = int(rank.max(initial=0)) if xp is np else min(plan.size, *white.both.shape[1:])
-    squares = squared(white.both).sum(1)
+    squares = sums_of_squares(white.both, COLUMNS)
     squares = xp.where(squares > 0, squares, 1)
-    products = condensed(white.both * squares[:, None] ** -0.5, 1 / squares)
+    products = condensed(white.both, squares)
     logs, converged = -xp.log(squares), xp.ones_like(rank)
     near = resized(
         model.analysis.model.signal.loadings / model.analysis.model.columns.scale[..., None], width
@@ -109,7 +110,7 @@ def _factor_analysis(
     if plan.noise.known:
         variances = xp.ones_like(variances)
     else:
-        total = squared(white.rows).sum(1)
+        total = sums_of_squares(white.rows, COLUMNS)
         rest = xp.maximum(total - squared(loadings).sum(2), LEAST_NOISE * (total > 0))
         variances = xp.where(white.direct, variances, rest)
     loadings = loadings * (white.unit * reciprocal_or_zero(white.dilution))[..., None]

@@ -9,10 +9,13 @@ import numpy as np
 from rmtjax._core.arrays import Array, working_dtype
 from rmtjax._core.blocks import blocks, shared_mapping
 from rmtjax._core.either import constant, matmul, namespace, reciprocal_or_zero, squared
+from rmtjax._core.stopping import checkpoint
 from rmtjax.linalg.hermitian import hermitian_part
 
 # The host subtracts the mean of so many rows, unless it is within so many deviations of zero.
 ROWS_FOR_ORIGIN, HARMLESS_MEAN = 64, 4
+# Rows that need no copy go between checks for Ctrl-C, and others by what the cache holds.
+READY_ENTRIES, CACHED_ENTRIES, LEAST_ROWS = 2**24, 2**17, 2048
 
 
 class Sums(NamedTuple):
@@ -63,17 +66,9 @@ def host_sums(table: Array, weights: Array = None) -> Compensated:
     """`sums_of` any host table, in one pass, with no copy larger than a block."""
     if weights is not None:
         return functools.reduce(merged, _weighted_blocks(table, weights))
-    if isinstance(table, np.ndarray) and table.dtype == working_dtype(table):
-        readable = table.flags.forc and shared_mapping(table) is None
-        if readable and not (origin := _origin(table)).any():
-            return _near_zero(table, origin)
-
-    def of_block(block: np.ndarray) -> Compensated:
-        if (origin := _origin(block)).any():
-            block -= origin
-        return _near_zero(block, origin)
-
-    return functools.reduce(merged, map(of_block, blocks(table, -2)))
+    if isinstance(table, np.ndarray) and shared_mapping(table) is None:
+        return _in_memory(table)
+    return functools.reduce(merged, map(_in_memory, blocks(table, -2)))
 
 
 def _weighted_blocks(table: Array, weights: Array) -> Iterator[Compensated]:
@@ -82,20 +77,35 @@ def _weighted_blocks(table: Array, weights: Array) -> Iterator[Compensated]:
         yield sums_of(block, weights[..., start : (start := start + block.shape[-2])])
 
 
-def _origin(table: np.ndarray) -> np.ndarray:
+def _origin(table: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A point near the mean: zero where that will do, and a constant column's exact value."""
-    rows = table[..., :ROWS_FOR_ORIGIN, :] - table[..., :1, :]
-    mean = table[..., :1, :] + rows.mean(-2, keepdims=True)
+    rows = table[..., :: -(-table.shape[-2] // ROWS_FOR_ORIGIN), :].astype(dtype)
+    first, rows = rows[..., :1, :], rows - rows[..., :1, :]
+    mean = first + rows.mean(-2, keepdims=True)
     return mean * (squared(mean) > HARMLESS_MEAN**2 * rows.var(-2, keepdims=True))
 
 
-def _near_zero(rows: np.ndarray, origin: np.ndarray) -> Compensated:
-    """For rows less `origin`, whose mean is small enough to take off after the product."""
-    n = rows.shape[-2]
-    offset, weight = np.ones(n) @ rows / n, np.full(rows.shape[:-2], float(n))
-    scatter = rows.mT @ (rows.conj() if np.iscomplexobj(rows) else rows)
-    scatter -= outer(offset * n**0.5)
-    return _about(origin[..., 0, :], Sums(weight, weight, offset, scatter))
+def _in_memory(table: np.ndarray) -> Compensated:
+    """Less an origin, the mean is small enough to take off after the product."""
+    (*batch, n, p), dtype = table.shape, working_dtype(table)
+    origin = _origin(table, dtype)
+    ready = table.dtype == dtype and table.flags.forc and not origin.any()
+    step = min(n, max(LEAST_ROWS, (READY_ENTRIES if ready else CACHED_ENTRIES) // p))
+    buffer = np.empty((*batch, step * (not ready), p), dtype)
+    total: Array = 0
+    scatter: Array = None
+    for start in range(0, n, step):
+        checkpoint()
+        rows = table[..., start : start + step, :]
+        if not ready:
+            rows = np.subtract(rows, origin, out=buffer[..., : rows.shape[-2], :])
+        product = rows.mT @ (rows.conj() if dtype.kind == "c" else rows)
+        scatter = product if scatter is None else np.add(scatter, product, out=scatter)
+        total += np.ones(rows.shape[-2]) @ rows
+    weight = np.full(batch, float(n))
+    return _about(
+        origin[..., 0, :], Sums(weight, weight, total / n, scatter - outer(total / n**0.5))
+    )
 
 
 def _about(origin: Array, sums: Sums) -> Compensated:
