@@ -134,7 +134,8 @@ def fit(
             if json:
                 text = to_json(fit_fields(result) | table_fields(data)).decode()
             else:
-                text = _described(result, data, size)
+                summary = analysis.summary if out else result.summary(data.columns, data.rows)
+                text = _described(result, summary, data, size)
             if ax:
                 result.plot(ax)
     if out:
@@ -144,11 +145,10 @@ def fit(
     print(text)
 
 
-def _described(result: SpikeFit, data: Table, size: str) -> str:
+def _described(result: SpikeFit, summary: str, data: Table, size: str) -> str:
     read = [f"Read {size} numbers."] * (result.components is not None) + data.report()
     read += ["--table picks another part of the file."] * any("also has" in line for line in read)
     read += ["--keep-unlike keeps what is unlike the rest."] * any(UNLIKE in line for line in read)
-    summary = result.summary(data.columns, data.rows)
     return "\n".join([*(textwrap.fill(line, 100) for line in read), "", summary])
 
 

@@ -25,12 +25,17 @@ def loadings(fit: SpikeFit, rotation: str | None = None, ax: Axes | None = None)
     It shows up to 16 components, and of more than 40 variables each component's leading ones.
     """
     fit = _with_components(fit)
-    values = rotated(fit, rotation).loadings[:, :MOST_COMPONENTS]
+    names = fit.labels.columns if fit.labels else None
+    names = range(fit.components.shape[-1]) if names is None else names
+    return draw_loadings(rotated(fit, rotation).loadings, names, rotation, ax)
+
+
+def draw_loadings(
+    values: np.ndarray, names: Sequence[Any], rotation: str | None, ax: Axes | None
+) -> Axes:
+    values = values[:, :MOST_COMPONENTS]
     values = abs(values) if np.iscomplexobj(values) else values
     shown = leading_variables(values, MOST_VARIABLES)
-    names = (
-        range(len(values)) if not fit.labels or fit.labels.columns is None else fit.labels.columns
-    )
     ax, count = axes(ax, rows=len(shown)), values.shape[1]
     image = ax.imshow(values[shown], cmap="PuOr_r", vmin=-1, vmax=1, aspect="auto")
     for (row, column), value in np.ndenumerate(values[shown]):
@@ -68,8 +73,19 @@ def scores(
     fit = _with_components(fit)
     if fit.scores_by_component is None:
         raise ValueError("A fit to a covariance has no scores to plot.")
-    values = np.real(rotated(fit, rotation, standardized=False).scores)
-    n, rank = values.shape
+    values = rotated(fit, rotation, standardized=False).scores
+    groups = matched(groups, fit.labels.rows if fit.labels else None, "groups", "row")
+    return draw_scores(values, groups, components, rotation, ax)
+
+
+def draw_scores(
+    values: np.ndarray,
+    groups: Any,
+    components: tuple[int, int],
+    rotation: str | None,
+    ax: Axes | None,
+) -> Axes:
+    values, (n, rank) = values.real, values.shape
     titles = [f"{prefix(rotation)}{j + 1}" for j in range(rank)]
     if rank == 1 and components == (0, 1):
         values, titles = np.c_[np.arange(n) + 1, values], ["sample", *titles]
@@ -83,9 +99,7 @@ def scores(
     if groups is None:
         ax.scatter(x, y, color=LAW, **style)
     else:
-        names, codes = _grouped(
-            matched(groups, fit.labels.rows if fit.labels else None, "groups", "row"), n
-        )
+        names, codes = _grouped(groups, n)
         marks = [
             ax.scatter(
                 x[codes == k], y[codes == k], color=COLOURS[k % 7], marker=MARKERS[k % 5], **style

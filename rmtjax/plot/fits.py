@@ -1,6 +1,6 @@
 """Pictures of one `SpikeFit`."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -17,6 +17,8 @@ from rmtjax.laws.root_over_trace import RootOverTrace
 from rmtjax.plot.canvas import GUIDE, LAW, NOISE, SIGNAL, axes, fit_the_spikes
 from rmtjax.plot.laws import draw_density
 
+Intervals: TypeAlias = tuple[np.ndarray, np.ndarray] | None
+
 MOST_NUMBERED = 12
 NOISE_BARS = 10
 FEWEST_FOR_A_HISTOGRAM = 30
@@ -24,16 +26,19 @@ OPAQUE: dict[str, Any] = {"edgecolor": "none", "framealpha": 1}
 PLAIN_NUMBERS = "{x:,g}"
 
 
-def spectrum_fit(fit: SpikeFit, ax: Axes | None = None) -> Axes:
+def spectrum_fit(fit: SpikeFit, ax: Axes | None = None, *, intervals: Intervals = None) -> Axes:
     """The noise's eigenvalues against Marchenko-Pastur, and the spikes with their 95% intervals.
 
     The spikes stand one above the other, each beside its sample eigenvalue. Where they lie far
-    from the bulk, the axis is logarithmic past its edge.
+    from the bulk, the axis is logarithmic past its edge. `intervals` spares finding
+    `fit.confidence_interval()` again, which is slow at a high rank.
     """
     fit, values, rank = single(fit)
     law, ax = _noise_law(fit, rank), axes(ax)
     left, edge = draw_density(ax, values[rank:], law, None, "noise eigenvalues")
-    low, high = (end[:rank] for end in fit.confidence_interval())
+    low = high = fit.spikes[:rank]
+    if intervals or rank <= MOST_INTERVALS:
+        low, high = (end[:rank] for end in intervals or fit.confidence_interval())
     if rank:
         place: dict[str, Any] = {
             "transform": ax.get_xaxis_transform(),
@@ -41,7 +46,8 @@ def spectrum_fit(fit: SpikeFit, ax: Axes | None = None) -> Axes:
         }
         heights = 0.06 + min(0.08, 0.62 / rank) * np.arange(rank)[::-1]
         ax.hlines(heights, low, high, SIGNAL, transform=place["transform"])
-        ax.plot(fit.spikes[:rank], heights, "o", color=SIGNAL, label="spike, 95% interval", **place)
+        label = "spike" + ", 95% interval" * bool((low < high).any())
+        ax.plot(fit.spikes[:rank], heights, "o", color=SIGNAL, label=label, **place)
         ax.plot(values[:rank], heights, "x", color=GUIDE, label="its sample eigenvalue", **place)
         for j in range(rank if rank <= MOST_NUMBERED else 0):
             at = max(high[j], values[j]), heights[j]
@@ -65,7 +71,7 @@ def spectrum_fit(fit: SpikeFit, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def scree(fit: SpikeFit, ax: Axes | None = None) -> Axes:
+def scree(fit: SpikeFit, ax: Axes | None = None, *, intervals: Intervals = None) -> Axes:
     """The leading sample eigenvalues against the noise's edge, and the spikes' 95% intervals."""
     fit, values, rank = single(fit)
     values, ax = values[: max(FEWEST_FOR_A_HISTOGRAM, 2 * rank)], axes(ax)
@@ -76,7 +82,7 @@ def scree(fit: SpikeFit, ax: Axes | None = None) -> Axes:
     if rank:
         ax.plot(number[:rank], values[:rank], "o", color=SIGNAL, markersize=size, label="component")
     if 0 < rank <= MOST_INTERVALS:
-        low, high = (end[:rank] for end in fit.confidence_interval())
+        low, high = (end[:rank] for end in intervals or fit.confidence_interval())
         ax.vlines(number[:rank] + 0.25, low, high, GUIDE, linewidth=1)
         spikes = number[:rank] + 0.25, fit.spikes[:rank]
         ax.plot(*spikes, "_", color=GUIDE, label="its spike, 95% interval")

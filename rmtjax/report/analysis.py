@@ -4,12 +4,13 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
 from rmtjax.inference.loadings import Rotated, prefix, rotated
 from rmtjax.inference.result import SpikeFit
 from rmtjax.inference.stability import Stability
-from rmtjax.inference.summary import Summary
+from rmtjax.inference.summary import Summary, summarise
 from rmtjax.io.table import MOST_GROUPS, Table, listed
 
 
@@ -48,7 +49,13 @@ class Analysis:
 
     @functools.cached_property
     def summary(self) -> Summary:
-        return self.fit.summary(self.table.columns, self.table.rows)
+        fit = jax.tree.map(np.asarray, self.fit)
+        return summarise(fit, lambda: self.intervals, self.table.columns, self.table.rows)
+
+    @functools.cached_property
+    def intervals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Found once for the table, the plots and the sheets: at a high rank that takes seconds."""
+        return self.fit.confidence_interval()
 
     @property
     def rotated_shares(self) -> np.ndarray:

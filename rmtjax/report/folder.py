@@ -68,7 +68,7 @@ def report_files(analysis: Analysis) -> dict[str, bytes]:
     if fit.labels is None and table.values is not None and fit.components is not None:
         fit = replace(fit, labels=Labels(table.row_names(), table.columns))
     write_fit(fit, saved := io.BytesIO())
-    drawn = pictures(replace(analysis, fit=fit))
+    drawn = pictures(analysis)
     return {
         REPORT: document(analysis, drawn),
         **sheets(analysis),

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from matplotlib.axes import Axes
 
 from rmtjax import plot
+from rmtjax.inference.summary import MOST_INTERVALS
 from rmtjax.plot.canvas import picture
-from rmtjax.plot.components import MOST_VARIABLES
+from rmtjax.plot.components import MOST_VARIABLES, draw_loadings, draw_scores
 from rmtjax.plot.fits import suits_a_histogram
 from rmtjax.report.analysis import Analysis
 
@@ -21,13 +22,16 @@ def png(draw: Callable[[Axes], object], rows: int = 0) -> bytes:
 
 def pictures(analysis: Analysis) -> dict[str, bytes]:
     fit, rotation = analysis.fit, analysis.rotation
-    files = {"scree.png": png(lambda ax: plot.scree(fit, ax))}
+    ends = analysis.intervals if fit.rank <= MOST_INTERVALS else None
+    files = {"scree.png": png(lambda ax: plot.scree(fit, ax, intervals=ends))}
     if suits_a_histogram(fit):
-        files["spectrum.png"] = png(lambda ax: plot.spectrum_fit(fit, ax))
-    if analysis.components:
-        rows = min(MOST_VARIABLES, len(analysis.table.columns))
-        files["loadings.png"] = png(lambda ax: plot.loadings(fit, rotation, ax), rows)
-    if analysis.components and fit.scores_by_component is not None:
+        files["spectrum.png"] = png(lambda ax: plot.spectrum_fit(fit, ax, intervals=ends))
+    if not analysis.components:
+        return files
+    (loadings, scores, _), names = analysis.components, analysis.table.columns
+    rows = min(MOST_VARIABLES, len(names))
+    files["loadings.png"] = png(lambda ax: draw_loadings(loadings, names, rotation, ax), rows)
+    if scores is not None:
         groups = analysis.grouping and analysis.grouping[1]
-        files["scores.png"] = png(lambda ax: plot.scores(fit, groups, rotation=rotation, ax=ax))
+        files["scores.png"] = png(lambda ax: draw_scores(scores, groups, (0, 1), rotation, ax))
     return files

@@ -43,7 +43,7 @@ def to_csv(columns: Iterable[tuple[str, Sequence[object] | np.ndarray]]) -> byte
 
 def sheets(analysis: Analysis) -> dict[str, bytes]:
     fit, table, rank = analysis.fit, analysis.table, int(analysis.fit.rank)
-    low, high = fit.confidence_interval() if 0 < rank <= MOST_INTERVALS else (None, None)
+    low, high = analysis.intervals if 0 < rank <= MOST_INTERVALS else (None, None)
     numbers = {
         "component": np.arange(rank) + 1,
         "sample_eigenvalue": fit.spectrum.eigenvalues,
