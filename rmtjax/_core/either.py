@@ -44,7 +44,7 @@ def may(mask: Array) -> bool:
 
     None stands for a mask that is known to be false, and spares XLA too.
     """
-    return mask is not None and (_in_jax(mask) or np.count_nonzero(mask) > 0)
+    return mask is not None and (_in_jax(mask) or bool(np.count_nonzero(mask)))
 
 
 def squared(array: Array) -> Array:

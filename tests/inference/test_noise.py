@@ -10,6 +10,7 @@ from benchmarks.noises import (
     COUNTED,
     EVERY_KIND,
     KINDS,
+    UNTUNED,
     autoregressive,
     draw,
     gaussian,
@@ -22,21 +23,25 @@ from rmtjax.inference.noise import smooth
 from rmtjax.inference.noise.report import Use
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_pure_noise_of_any_kind_has_no_components(rng, kind):
-    shapes = (
-        [(100, 10), (30, 16)]
-        if kind in ("repeated markers", "linked markers")
-        else [(150, 50), (40, 160)]
-    )
-    ranks = np.concatenate([rj.estimate_rank(draw(kind, rng, 20, n, p)) for n, p in shapes])
-    assert np.count_nonzero(ranks) <= 4  # exceeded once in 150 runs at a rate of 3%
+def test_pure_noise_of_any_kind_has_no_components(rng):
+    found = {}
+    for kind in KINDS | UNTUNED:
+        markers = kind in ("repeated markers", "linked markers")
+        shapes = [(100, 10), (30, 16)] if markers else [(150, 50), (40, 160)]
+        found[kind] = sum(
+            np.count_nonzero(rj.estimate_rank(draw(kind, rng, 20, n, p))) for n, p in shapes
+        )
+    assert max(found.values()) <= 4, found  # passed once in 150 runs by a kind with a rate of 3%
+    assert sum(found.values()) <= 21, found  # 1% is 14, and 2% would be 28
 
 
-@pytest.mark.parametrize("kind", COUNTED)
-def test_spikes_are_counted_in_noise_of_any_kind(rng, kind):
-    ranks = rj.estimate_rank(draw(kind, rng, 12, 200, 60, (3, 2.25, 1.75)))
-    assert np.count_nonzero(ranks != 3) <= 4  # exceeded once in 230 runs at a rate of 10%
+def test_spikes_are_counted_in_noise_of_any_kind(rng):
+    wrong = {
+        kind: np.count_nonzero(rj.estimate_rank(draw(kind, rng, 12, 200, 60, (3, 2.25, 1.75))) != 3)
+        for kind in COUNTED
+    }
+    assert max(wrong.values()) <= 4, wrong  # passed once in 230 runs by a kind with a rate of 10%
+    assert sum(wrong.values()) <= 19, wrong  # 4% is 12, and 8% would be 25
 
 
 @pytest.mark.parametrize(
@@ -133,6 +138,12 @@ def test_missing_values_hardly_bias_the_spikes(rng, uneven, dense, bias):
     np.testing.assert_array_equal(fit.noise.missing, np.isnan(gappy).sum((1, 2)))
     assert np.median(fit.spikes / whole.spikes) == pytest.approx(1, abs=bias)
     assert np.median(fit.noise_variance) == pytest.approx(1, abs=0.02)
+
+
+def test_half_of_the_entries_missing_add_no_component(rng):
+    X = draw("white", rng, 30, 300, 40, (6, 3.5))
+    ranks = rj.estimate_rank(np.where(rng.random(X.shape) < 0.55, np.nan, X))
+    assert np.count_nonzero(ranks != 2) <= 2
 
 
 def test_known_noise_is_used_as_given(rng):

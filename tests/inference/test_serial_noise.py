@@ -117,9 +117,34 @@ def test_serial_noise_of_any_shape_gets_an_answer(kind, n, p):
 
 
 @pytest.mark.parametrize("name", structures.STRUCTURES)
-def test_components_in_order_are_not_serial_noise(rng, name):
-    X, rank = structures.draw(name, rng, 10, strength=5, spread=0)
+@pytest.mark.parametrize("strength", [2, 5])
+def test_components_in_order_are_not_serial_noise(rng, name, strength):
+    X, rank = structures.draw(name, rng, 10, strength=strength, spread=0)
     fits = rj.fit_spikes(X, method="inversion")
     assert np.count_nonzero(fits.rank != rank) <= 2
     assert not fits.noise.row_correlation.any()
     assert not fits.noise.column_correlation.any()
+
+
+def test_gaps_do_not_turn_an_autoregression_into_components(rng):
+    ranks = rj.estimate_rank(draw("5% missing, autoregressive rows", rng, 30, 50, 200))
+    assert np.count_nonzero(ranks) <= 2
+
+
+@pytest.mark.parametrize(("n", "p"), [(30, 12), (60, 8)])
+def test_a_factor_common_to_few_columns_is_no_autoregression(rng, n, p):
+    X = rng.standard_normal((100, n, p)) + rng.standard_normal((100, n, 1))
+    assert np.count_nonzero(rj.estimate_rank(X) == 0) <= 2
+
+
+def test_groups_that_alternate_are_a_component(rng):
+    X = rng.standard_normal((20, 200, 20)) + 2 * np.outer(np.arange(200) % 2, np.arange(20) < 10)
+    assert np.count_nonzero(rj.estimate_rank(X) != 1) <= 1
+
+
+@pytest.mark.parametrize(("length", "series"), [(30, 1500), (40, 2000)])
+@pytest.mark.parametrize("correlation", [0.3, 0.8])
+def test_an_autoregression_along_a_far_shorter_side_is_found(rng, length, series, correlation):
+    for strengths in (), (4, 3):
+        X = autoregressive(gaussian(rng, signal(rng, length, series, strengths)), correlation)
+        assert rj.estimate_rank(X) == rj.estimate_rank(X.T) == len(strengths)

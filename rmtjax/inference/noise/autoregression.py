@@ -119,8 +119,9 @@ def fitted_partials(products: Array, length: Array, width: Array) -> Array:
     entries = xp.maximum((length - size + 1) * width, 2)[:, None]
     gain = xp.cumsum(-entries * xp.log1p(-(partials**2)), 1)
     merit = gain - xp.log(entries) * np.arange(1, size)
-    # Along a short side, what is left of a component is as correlated as one series is by chance.
-    serial = (merit.max(1) > xp.maximum(width - length, 0)) & (
+    # Along a short side, what is left of a component can be nearly as correlated as one series
+    # is by chance, however many series there are.
+    serial = (2 * merit.max(1) > xp.maximum(width - length, 0)) & (
         length >= max(LEAST_LENGTH, 2 * size - 2)
     )
     return partials * (np.arange(size - 1) <= merit.argmax(1)[:, None]) * serial[:, None]

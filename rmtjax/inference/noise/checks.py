@@ -81,10 +81,10 @@ def may_be_spikes(
     k = found.sum(1).astype(kept.dtype)
     loud = _count_loud(dot(squared(short), found[:, None]), k, kept)
     few = max(MOST_LOUD, options.loud_columns)
-    if not may((loud <= few) & (k > 2 * few)):
+    if not may((loud <= few) & (k > 4 * few)):
         return loud <= few
     beyond_bulk = clear_rank(observed_bulk(spectrum, options.beta).scores)
-    return (loud <= few) & (spectrum.exact | (k <= 2 * (beyond_bulk + few)))
+    return (loud <= few) & (spectrum.exact | (k <= 2 * beyond_bulk + 4 * few))
 
 
 def _count_loud(leverage: Array, k: Array, kept: Array) -> Array:

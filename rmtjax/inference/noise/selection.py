@@ -11,7 +11,7 @@ from rmtjax._core.members import iterate, replaced
 from rmtjax.inference.noise.checks import check_white
 from rmtjax.inference.noise.components import Solution
 from rmtjax.inference.noise.model import Options, Prior
-from rmtjax.inference.noise.residual import residual_of
+from rmtjax.inference.noise.residual import clear_rank, residual_of
 from rmtjax.inference.noise.serial import deviance, may_be_serial
 from rmtjax.inference.noise.smooth import Request, Smooth, clip_limit, fit_smooth
 from rmtjax.inference.noise.white import fit_white, white_scores
@@ -23,7 +23,8 @@ from rmtjax.inference.tables import ROWS, Table, sweep
 # A filter must lower the deviance by this much for each entry. The test against the observed bulk
 # takes care of weaker serial correlation, and a close choice would make the rank jump.
 FILTER_MARGIN = 0.02
-# It may fall short by this much in all, so that a small table gives up power and not its size.
+# Where the residual called for it, it may fall short by this much in all. A small table then gives
+# up power and not its size.
 FILTER_CREDIT = 30
 
 
@@ -42,11 +43,12 @@ def fit_noise(
     xp, white = namespace(prior.dof), fit_white(centred, screen, prior, options)
     no, signal = xp.zeros_like(white.done), white.model.signal
     model = white.model._replace(signal=signal._replace(mean=signal.mean + screen.mean))
-    best = Selected(white._replace(model=model), no, no.astype(np.int32), no, Request(no, no, no))
+    zero = no.astype(np.int32)
+    best = Selected(white._replace(model=model), no, zero, no, Request(no, no, zero))
     if not (options.auto and options.smooth):
         return best
     passes, serial = check_white(*constant((white, centred, screen)), options)
-    pending = Request(wanted=(white.rounds > 0) & (serial | ~passes), filters=passes, strong=no)
+    pending = Request(wanted=(white.rounds > 0) & (serial | ~passes), filters=passes, signs=zero)
     return iterate(
         functools.partial(_attempt, options=options),
         lambda state: state.pending.wanted,
@@ -67,18 +69,31 @@ def _attempt(best: Selected, fixed: Any, *, options: Options) -> Selected:
     (rows, columns, _), limit = new.model, clip_limit(screen, options)
     residual, no = residual_of(new, table, screen, options.center, limit), xp.zeros_like(best.walks)
     clipped = best.clipped if limit is None else _count_clipped(residual.table, limit)
-    better, walks, pending = ~request.filters, no, Request(no, no, no)
+    better, walks, pending = ~request.filters, no, request._replace(wanted=no)
     if options.filters and may(~request.filters):
-        serial, strong = may_be_serial(new, residual, screen, options)
-        pending = Request(wanted=serial & ~request.filters, filters=~no, strong=strong)
+        serial, signs = may_be_serial(new, residual, screen, options)
+        pending = Request(wanted=serial & ~request.filters, filters=~no, signs=signs)
     if options.filters and may(request.filters):
         gain = deviance(old, screen, prior, options) - deviance(new, screen, prior, options)
-        margin = FILTER_MARGIN * new.bulk.stretch**4 * new.spectrum.dof * new.spectrum.p
-        better = better | (rows.is_filtered | columns.is_filtered) & (gain + FILTER_CREDIT > margin)
+        filtered = rows.is_filtered | columns.is_filtered
+        better = better | filtered & (gain > _margin(old, new, request.signs > 0))
         is_walk = functools.partial(is_random_walk, table, screen, rows.partials)
         walks = choose(rows.is_filtered.any(), is_walk, lambda: no)
     best = replaced(better, Selected(solution, ~no, clipped, walks, pending), best)
     return best._replace(pending=pending)
+
+
+def _margin(plain: Solution, filtered: Solution, called_for: Array) -> Array:
+    """How far a filter must lower the deviance. The residual may have `called_for` it."""
+    xp, entries = namespace(called_for), filtered.spectrum.dof * filtered.spectrum.p
+    margin = FILTER_MARGIN * filtered.bulk.stretch**4 * entries
+    # Many components and a wide bulk can mimic any filter, and leave it little to gain.
+    before, after = ((1 + clear_rank(f.bulk.scores)) * f.bulk.stretch for f in (plain, filtered))
+    lenient = margin * xp.minimum(after / before, 1) - FILTER_CREDIT
+    # A factor common to all columns looks like their filter, and is far more usual.
+    strict = margin + filtered.model.columns.is_filtered * xp.log(entries)
+    crowded = 2 * clear_rank(plain.bulk.scores) >= plain.spectrum.count
+    return xp.where(called_for | crowded, lenient, strict)
 
 
 def _tested(fit: Smooth, screen: Screen, prior: Prior, options: Options) -> Solution:

@@ -1,5 +1,9 @@
 """Serial correlation: the signs of it, the filters that are fitted, and what they gain."""
 
+import enum
+
+import numpy as np
+
 from rmtjax._core.arrays import Array
 from rmtjax._core.either import dot, first, namespace, reciprocal_or_zero, root
 from rmtjax._core.members import replaced
@@ -24,12 +28,19 @@ from rmtjax.inference.tables import (
 
 # From this normal score, a filter is tried.
 SUSPICION = 2.5
-# Below this correlation in the residual, the longer side's filter waits for a decomposition:
-# before one, it would take in the components that are smooth along that side.
+# A correlation in the residual is strong from this.
 STRONG_CORRELATION = 0.3
 # Tracy-Widom scores between which a component is left out of a filter's fit. They are high, since
 # serial noise that is not yet filtered has large eigenvalues too.
 LEFT_OUT_SCORES = 4, 16
+
+
+class Signs(enum.IntEnum):
+    """A filter along the longer side would take in a component that is smooth or periodic there."""
+
+    NONE = 0  # so there is no such filter
+    SOME = 1  # it waits for a decomposition, which leaves such components out
+    STRONG = 2  # it starts at once
 
 
 def serial_scores(residual: Residual, screen: Screen, options: Options) -> tuple[Array, Array]:
@@ -60,19 +71,20 @@ def serial_scores(residual: Residual, screen: Screen, options: Options) -> tuple
 def may_be_serial(
     solution: Solution, residual: Residual, screen: Screen, options: Options
 ) -> tuple[Array, Array]:
-    """Whether a filter is worth trying, and whether the residual's correlation is strong."""
+    """Whether a filter is worth trying, and the `Signs` for one in the residual."""
     xp, spectrum = namespace(residual.level), solution.spectrum
     spread = effective_length(spectrum, residual.rank, options.beta)[1]
     scores = xp.stack([spread, *serial_scores(residual, screen, options)])
     strong = scores[1] > STRONG_CORRELATION * (residual.height * residual.width) ** 0.5
-    return (scores.max(0) > SUSPICION) & ~spectrum.exact, strong
+    signs = xp.where(strong, Signs.STRONG.value, scores[:2].max(0) > SUSPICION)
+    return (scores.max(0) > SUSPICION) & ~spectrum.exact, signs.astype(np.int32)
 
 
 def with_filters(
     sides: tuple[Side, Side],
     state: Solution,
     white: Whitened,
-    strong: Array,
+    signs: Array,
     screen: Screen,
     prior: Prior,
     options: Options,
@@ -87,7 +99,7 @@ def with_filters(
     width, height = (xp.maximum(count - k, 1) for count in (screen.columns.kept.sum(1), prior.dof))
     level = (dot(values, 1 - out) + spectrum.values[:, size:].sum(1)) / (width * height)
     level = xp.where(level > 0, level, 1)  # before any decomposition
-    begun = strong | (spectrum.values[:, 0] > 0)
+    begun = signs >= xp.where(spectrum.values[:, 0] > 0, Signs.SOME.value, Signs.STRONG.value)
 
     def excess(series: Array) -> Array:
         shrunk = root(values * (1 - out) + out * (level * series)[:, None])

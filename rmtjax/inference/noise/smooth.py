@@ -42,7 +42,7 @@ ROUGH_CHANGE = 2.5
 # Residuals are clipped at half of what makes one entry a component, but not below this.
 LEAST_LIMIT = 3
 # A filter's errors raise the edge by this share, for each factor of e in the range of its gain.
-FILTER_ERROR = 0.005
+FILTER_ERROR = 0.012
 
 
 class Request(NamedTuple):
@@ -50,7 +50,7 @@ class Request(NamedTuple):
 
     wanted: Array
     filters: Array
-    strong: Array  # the residual's serial correlation is
+    signs: Array  # of serial noise in the residual: a value of `Signs`
 
 
 class Smooth(NamedTuple):
@@ -58,7 +58,7 @@ class Smooth(NamedTuple):
     rows: Side  # as refitted, for the next round
     columns: Side
     least_level: Array  # the noise's variance by leave-one-out, along the shorter side
-    decomposing: Array  # whether the scales are good enough for that
+    decomposing: Array  # whether the scales and filters are good enough for that
 
 
 def clip_limit(screen: Screen, options: Options) -> Array:
@@ -144,7 +144,7 @@ def _round(state: Smooth, fixed: Any, *, options: Options) -> Smooth:
     seen, noisy = residual_variances(after, white, screen, prior), ~after.spectrum.exact
     sides = replaced(noisy, rescaled(*old, seen, least, screen, options), old)
     largest, typical = _change_of_scales(old, sides, seen, screen)
-    decomposing = solve | (largest < np.log(ROUGH_CHANGE)) | (after.rounds >= MOST_ROUNDS // 2)
+    decomposing = solve | (largest < np.log(ROUGH_CHANGE))
     settled = solve & (typical < TOLERANCE)
     if may(solve):
         proposal = Model(*sides, after.model.signal)
@@ -155,13 +155,16 @@ def _round(state: Smooth, fixed: Any, *, options: Options) -> Smooth:
     sides = rows, columns
     if options.filters and may(request.filters):
         wanted = request.filters & decomposing & noisy
-        refit = functools.partial(with_filters, sides, after, white, request.strong, screen, prior)
+        refit = functools.partial(with_filters, sides, after, white, request.signs, screen, prior)
         rows, columns = choose(
             wanted.any(), lambda: replaced(wanted, refit(options), sides), lambda: sides
         )
         for was, now, series in zip(old, (rows, columns), (seen.width, seen.height), strict=True):
-            settled &= squared(now.partials - was.partials).sum(1) * series < TOLERANCE
+            steady = squared(now.partials - was.partials).sum(1) * series < TOLERANCE
+            # A filter's own error would pass as components, and be left out of its next fit.
+            settled, decomposing = settled & steady, solve | decomposing & steady
         settled |= wanted & solve & ~rows.is_filtered & ~columns.is_filtered
+    decomposing |= after.rounds >= MOST_ROUNDS // 2
     tall = table.shape[ROWS] >= table.shape[COLUMNS]
     shorter = (seen.by_column, screen.columns.kept) if tall else (seen.by_row, screen.rows.kept)
     after = after._replace(done=settled | (after.rounds >= MOST_ROUNDS))
