@@ -148,3 +148,10 @@ def test_an_autoregression_along_a_far_shorter_side_is_found(rng, length, series
     for strengths in (), (4, 3):
         X = autoregressive(gaussian(rng, signal(rng, length, series, strengths)), correlation)
         assert rj.estimate_rank(X) == rj.estimate_rank(X.T) == len(strengths)
+
+
+def test_a_common_factor_with_gaps_is_no_autoregression(rng):
+    X = rng.standard_normal((20, 120, 30)) + rng.standard_normal((20, 120, 1))
+    X[np.arange(30) >= rng.integers(4, 45, (20, 120, 1))] = np.nan  # rows that stop early
+    assert rj.estimate_rank(X).all()
+    assert rj.estimate_rank(X * np.exp(0.5 * rng.standard_normal(30))).all()

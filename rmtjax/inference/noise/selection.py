@@ -76,20 +76,23 @@ def _attempt(best: Selected, fixed: Any, *, options: Options) -> Selected:
     if options.filters and may(request.filters):
         gain = deviance(old, screen, prior, options) - deviance(new, screen, prior, options)
         filtered = rows.is_filtered | columns.is_filtered
-        better = better | filtered & (gain > _margin(old, new, request.signs > 0))
+        better = better | filtered & (gain > _margin(old, new, request.signs > 0, screen.missing))
         is_walk = functools.partial(is_random_walk, table, screen, rows.partials)
         walks = choose(rows.is_filtered.any(), is_walk, lambda: no)
     best = replaced(better, Selected(solution, ~no, clipped, walks, pending), best)
     return best._replace(pending=pending)
 
 
-def _margin(plain: Solution, filtered: Solution, called_for: Array) -> Array:
+def _margin(plain: Solution, filtered: Solution, called_for: Array, missing: Array) -> Array:
     """How far a filter must lower the deviance. The residual may have `called_for` it."""
     xp, entries = namespace(called_for), filtered.spectrum.dof * filtered.spectrum.p
     margin = FILTER_MARGIN * filtered.bulk.stretch**4 * entries
     # Many components and a wide bulk can mimic any filter, and leave it little to gain.
     before, after = ((1 + clear_rank(f.bulk.scores)) * f.bulk.stretch for f in (plain, filtered))
     lenient = margin * xp.minimum(after / before, 1) - FILTER_CREDIT
+    # Components fill gaps and filters do not: a gap adds to its neighbours' innovations.
+    explained = -sum(xp.log1p(-(side.partials**2)).sum(1) for side in filtered.model[:2])
+    lenient -= 2 * xp.minimum(missing, entries / 16) * xp.minimum(xp.expm1(explained), 1)
     # A factor common to all columns looks like their filter, and is far more usual.
     strict = margin + filtered.model.columns.is_filtered * xp.log(entries)
     crowded = 2 * clear_rank(plain.bulk.scores) >= plain.spectrum.count

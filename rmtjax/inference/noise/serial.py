@@ -142,9 +142,6 @@ def deviance(solution: Solution, screen: Screen, prior: Prior, options: Options)
     cost += dof * log_determinant(columns, screen.columns.kept)
     cost += options.center * p * xp.log(solution.mean_precision + 1e-30)
     cost += xp.log(dof * p) * sum((side.partials != 0).sum(1) for side in (rows, columns))
-    # Components fill gaps and filters do not. Do not hold against a filter what it makes of them.
-    explained = -sum(xp.log1p(-(side.partials**2)).sum(1) for side in (rows, columns))
-    cost -= 2 * screen.missing * xp.minimum(xp.expm1(explained), 1)
 
     values, m = xp.maximum(spectrum.values, 1e-30), xp.minimum(dof, p)[:, None]
     k, logs = xp.arange(values.shape[1], dtype=m.dtype), xp.log(values)
