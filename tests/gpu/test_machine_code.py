@@ -6,8 +6,8 @@ import os
 import jax
 import pytest
 
-for package in "jax_cuda13_plugin", "triton":
-    pytest.importorskip(package, reason=f"needs {package}: see tests/gpu/run")
+pytest.importorskip("jax_cuda13_plugin", reason="needs CUDA's assembler: see tests/gpu/run")
+pytest.importorskip("triton", reason="needs Triton: see tests/gpu/run")
 if os.environ.get("TRITON_INTERPRET") == "1":
     pytest.skip("needs Triton's compiler: see tests/gpu/run", allow_module_level=True)
 
