@@ -9,7 +9,7 @@ from rmtjax._core.arrays import Array, ArrayLike
 from rmtjax._core.blocks import as_table
 from rmtjax._core.checks import raise_if_not_finite, raise_if_out_of_range
 from rmtjax.inference import options
-from rmtjax.inference.problem import samples_only
+from rmtjax.inference.problem import ASK_FOR_ROWS, samples_only
 from rmtjax.linalg.moments import degrees_of_freedom
 
 
@@ -20,7 +20,7 @@ def as_dense(X: ArrayLike) -> Array:
 
 def as_data(X: ArrayLike, center: bool = True) -> Array:
     """Dense tables of samples, large enough to have a covariance."""
-    table = samples_only(as_dense(X), "X", "The rows themselves are needed.")
+    table = samples_only(as_dense(X), "X", ASK_FOR_ROWS)
     degrees_of_freedom(table, center)
     return table
 

@@ -12,7 +12,6 @@ from rmtjax.estimators._stacks import Outcome
 from rmtjax.inference.noise.checks import MOST_LOUD
 from rmtjax.inference.options import Given, Plan
 from rmtjax.inference.screening.screen import without_gaps
-from rmtjax.linalg import Moments
 
 # A lone column's deviation is this many times what the spread of the others could give.
 LONE = 2
@@ -60,9 +59,7 @@ def denoise(
     2 1.0 0.1
     """
     choices = {"rank": rank, "alpha": alpha, "center": center, "noise": noise, "max_rank": None}
-    problem = table_problem(X, **choices, dof=dof, weights=weights)
-    if isinstance(problem.data, Moments):
-        raise ValueError("denoise needs the rows themselves, not their covariance.")
+    problem = table_problem(X, **choices, dof=dof, weights=weights, needs_rows=True)
     return finished(each_model(_denoise, problem), problem.labels)
 
 

@@ -24,6 +24,7 @@ from rmtjax.linalg.recognition import is_covariance, raise_if_covariance
 from rmtjax.linalg.streams import raise_if_too_few
 
 Data = Array | Moments | Spectrum
+ASK_FOR_ROWS = "The rows themselves are needed."
 ASK_FOR_DOF = "If it is one, pass its dof too: the number of samples less 1."
 
 
@@ -65,11 +66,22 @@ def samples_only(table: Array, name: str, remedy: str) -> Array:
 
 
 def problem_of(
-    data: ArrayLike, name: str, *, dof: ArrayLike, weights: ArrayLike, **choices: Any
+    data: ArrayLike,
+    name: str,
+    *,
+    dof: ArrayLike,
+    weights: ArrayLike,
+    needs_rows: bool = False,
+    **choices: Any,
 ) -> Problem:
     """`choices` are the other arguments of `fit_spikes`."""
     labels, given_as = labels_of(data), data
-    data = read_data(data, dof, choices["center"], name)
+    if not needs_rows:
+        data = read_data(data, dof, choices["center"], name)
+    elif isinstance(data, Moments):
+        raise ValueError(f"{name} holds only a covariance. {ASK_FOR_ROWS}")
+    else:
+        data = samples_only(as_table(data, name), name, ASK_FOR_ROWS)
     labels = data.labels if isinstance(data, Moments) else labels
     if labels:
         choices["noise"] = matched(choices["noise"], labels.columns, "noise")
