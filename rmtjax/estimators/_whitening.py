@@ -43,12 +43,10 @@ def whitened(model: Model) -> Whitened:
     every = screen._replace(columns=screen.columns._replace(kept=varies))
     limit = None
     if options.auto and options.samples and may(fit.noise.whitened):
-        limit = xp.where(
-            fit.noise.whitened, xp.maximum(clip_limit(screen, options), LEAST_CLIP), xp.inf
-        )
-    rows = cleaned(
-        table, analysis.model._replace(columns=across._replace(prescale=prescale)), every, limit
-    )
+        limit = xp.maximum(clip_limit(screen, options), LEAST_CLIP)
+        limit = xp.where(fit.noise.whitened, limit, xp.inf)
+    noise = analysis.model._replace(columns=across._replace(prescale=prescale))
+    rows = cleaned(table, noise, every, limit)
     ones = weight(down, screen.rows)[..., None]
     filters = options.auto and options.smooth and options.filters
     white, constant = rows, ones
@@ -67,22 +65,17 @@ def whitened(model: Model) -> Whitened:
     if options.samples and not options.weighted and options.auto and may(fit.noise.whitened):
         usual = screen.rows.kept * (down.scale < WILD)
         share = (screen.rows.kept.sum(1) / dot(usual, down.scale**2))[:, None] ** 0.5
-        given = finished(
-            (rows - ones * shift) * (size * (usual * share * down.prescale)[..., None])
-        )[1]
-    white -= constant * shift
+        restored = size * (usual * share * down.prescale)[..., None]
+        given = finished((rows - ones * shift) * restored)[1]
+    white = white - constant * shift
     white *= size
     rows, both = finished(white)
     direct, diluted = (kept > 0) & ~across.is_filtered[:, None], dilution(every.columns)
-    unit, shift = (
-        prescale * level**0.5 * varies,
-        shift * (prescale * reciprocal_or_zero(diluted))[:, None],
-    )
+    unit = prescale * level**0.5 * varies
+    shift = shift * (prescale * reciprocal_or_zero(diluted))[:, None]
     if (known := fit.noise.covariance) is not None:
-        colour, deviations = (
-            matrix_function(known, root).conj(),
-            known.diagonal(axis1=1, axis2=2).real ** 0.5,
-        )
+        colour = matrix_function(known, root).conj()
+        deviations = known.diagonal(axis1=1, axis2=2).real ** 0.5
         rows, shift = matmul(rows, colour) / deviations[:, None], matmul(shift, colour)
         unit, direct = fit.noise_variance[:, None] ** 0.5 * deviations, xp.zeros_like(direct)
     return Whitened(both, rows, direct, given, unit, diluted, fit.mean + shift[:, 0])

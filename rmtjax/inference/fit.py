@@ -73,7 +73,7 @@ def fit_spikes(
     """
     choices = {"rank": rank, "alpha": alpha, "noise": noise, "center": center, "max_rank": max_rank}
     choices |= {"method": method, "optimizer": optimizer, "dof": dof, "weights": weights}
-    problem = problem_of(data, "data", **choices)
+    problem = problem_of(data, "data", needs_rows=False, **choices)
     fit = solved(problem)
     if np.ndim(fit.rank) or is_traced(fit):
         return fit
