@@ -1,5 +1,8 @@
 """`rmtjax.torch`. Expected values are PyTorch's own, or finite differences."""
 
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -145,3 +148,13 @@ def test_one_bad_matrix_raises_and_a_bad_member_is_nan():
     with pytest.raises(ValueError, match="tensor"):
         rt.eigh(np.eye(2))
     assert rt.eigvalsh(S).isnan().all(-1).tolist() == [True, False]
+
+
+def test_importing_leaves_the_compiler_unloaded():
+    code = "import sys, rmtjax.torch; sys.exit('torch._dynamo' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_wrapped_function_compiles_on_its_own():
+    double, X = rt.wrap(lambda X: 2 * X), random(2, 3)
+    assert_close(torch.compile(double, backend="aot_eager", fullgraph=True)(X), 2 * X)

@@ -1,6 +1,9 @@
 """Any function of JAX arrays as a function of tensors."""
 
 import functools
+import sys
+import uuid
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +16,9 @@ from rmtjax.torch._operator import jax_dtype
 from rmtjax.torch._programs import Program, replaced
 
 MOST_PROGRAMS = 256
+
+# A compiled graph can hold a name, but no function.
+runners: weakref.WeakValueDictionary[str, Callable[..., Any]] = weakref.WeakValueDictionary()
 
 
 def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,7 +35,6 @@ def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
     tensor(0.0696)
     """
 
-    @torch.compiler.disable
     def run(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = jax.tree.flatten((args, kwargs))
         tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
@@ -38,12 +43,16 @@ def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
         program = _program(function, structure, *map(_key, leaves))
         return jax.tree.unflatten(program.structure, call(program, tensors))
 
-    # `torch.compile` cannot read JAX's Python, but it can record the operator that `run` ends in.
-    # Where it cannot record the arguments or the result, it leaves the call out of the graph.
-    @torch.compiler.allow_in_graph
+    name = uuid.uuid4().hex
+    runners[name] = run
+
     @functools.wraps(function, updated=())
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return run(*args, **kwargs)
+        if "torch._dynamo" not in sys.modules:  # so nothing is being compiled
+            return run(*args, **kwargs)
+        from rmtjax.torch._compiling import in_graph
+
+        return in_graph(name, *args, **kwargs)
 
     return wrapped
 
