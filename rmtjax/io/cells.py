@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ import pyarrow as pa
 from rmtjax._core.devices import cores
 from rmtjax._core.stopping import helpers
 from rmtjax.io import spelling
-from rmtjax.io.table import BYTES_PER_CELL, ReadOptions
+from rmtjax.io.table import ReadOptions
 
-CELLS_AT_ONCE = 2**17
+HEAD_ROWS = 200  # these show the delimiter and the header
+CELLS_AT_ONCE = 2**16
 SAMPLED_CELLS = 2**12
 
 
@@ -35,38 +37,35 @@ class Cells:
     widths: np.ndarray
 
     @classmethod
-    def of_fields(cls, fields: pa.Array, delimiter: str, options: ReadOptions) -> "Cells":
-        """From a list of strings for each row."""
-        widths = fields.value_lengths().to_numpy()
-        options.check_room(len(widths) * int(widths.max(initial=1)) * BYTES_PER_CELL)
-        written = np.arange(widths.max(initial=1)) < widths[:, None]
-        values = np.full(written.shape, np.nan)
-        return replace(cls.of(values, written, fields.flatten(), options, delimiter), widths=widths)
-
-    @classmethod
     def of(
         cls,
-        values: np.ndarray,
-        written: np.ndarray,
+        places: np.ndarray,
         texts: pa.Array,
         options: ReadOptions,
+        typed: np.ndarray | None = None,
         delimiter: str | None = None,
     ) -> "Cells":
-        """From typed `values`, which are filled in, and `texts` for the `written` cells, by row."""
-        words, places = np.zeros(values.shape, bool), np.full(values.shape, -1, np.int32)
-        places[written] = np.arange(len(texts), dtype=np.int32)
-        if len(texts):
-            sample = np.unique(np.linspace(0, len(texts) - 1, SAMPLED_CELLS).astype(int))
-            rows = np.searchsorted(written.sum(1).cumsum(), sample, "right") + 1
-            decimal = options.decimal or spelling.decimal_mark(texts.take(sample), rows, delimiter)
-            chunks = (texts.slice(i, CELLS_AT_ONCE) for i in range(0, len(texts), CELLS_AT_ONCE))
-            with helpers(cores()) as pool:
-                parsed = list(pool.map(lambda chunk: spelling.parse(chunk, decimal), chunks))
-            values[written], words[written] = map(np.concatenate, zip(*parsed, strict=True))
-        n, width = values.shape
+        """From the `texts` at the cells' `places`, and `typed` values for the other cells."""
+        (n, width), written = places.shape, places >= 0
+        count = int(np.count_nonzero(written))
+        sample = np.linspace(0, count - 1, min(count, SAMPLED_CELLS), dtype=int)
+        sample = sample if written.all() else np.flatnonzero(written)[sample]
+        decimal = options.decimal or spelling.decimal_mark(
+            texts.take(places.flat[sample]), sample // width + 1, delimiter
+        )
+        values, words = np.empty(places.shape), np.empty(places.shape, bool)
+
+        def parse(rows: slice) -> None:
+            values[rows], words[rows] = spelling.parse_rows(texts, places[rows], decimal)
+            if typed is not None:
+                np.copyto(values[rows], typed[rows], where=~written[rows])
+
+        step = max(1, CELLS_AT_ONCE // max(width, 1))
+        with helpers(cores()) as pool:
+            list(pool.map(parse, (slice(row, row + step) for row in range(0, n, step))))
         return cls(values, words, places, texts, np.arange(n) + 1, np.full(n, width))
 
-    @property
+    @cached_property
     def numbers(self) -> np.ndarray:
         return ~np.isnan(self.values)
 
@@ -79,8 +78,7 @@ class Cells:
 
     def written(self, index: Any) -> pa.Array:
         """The tidy text of the cells at a NumPy index, flat. A typed number is blank."""
-        places = np.ravel(self.places[index])
-        return spelling.tidy(self.texts.take(pa.array(places, mask=places < 0)))
+        return spelling.tidy(spelling.at(self.texts, np.ravel(self.places[index])))
 
     def text(self, index: Any) -> list[str]:
         """The same as a list, with typed numbers spelled out."""
@@ -94,6 +92,5 @@ class Cells:
         texts, words = self.written(self.words), self.words.copy()
         found = spelling.is_among(texts, spellings)
         words[self.words] = ~found
-        return replace(self, words=words), {
-            t.lower() for t in texts.filter(found).unique().tolist()
-        }
+        seen = texts.filter(found).unique().tolist()
+        return replace(self, words=words), set(map(str.lower, seen))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmtjax.io.cells import Cells
+from rmtjax.io.cells import HEAD_ROWS, Cells
 from rmtjax.io.question import Answer, Question
 from rmtjax.io.triangle import is_staircase
 from rmtjax.io.unlike import is_unlike_row
@@ -19,7 +19,6 @@ COUNTER = re.compile(
     r"|patient|respondent|sample|[fi]id|zip( ?code)?|postcode|gene|probe|entrez|name"
 )
 CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-HEAD_ROWS = 200
 MOST_LEVELS = 6
 # So many measurements fall in order by chance once in 20,000 rows.
 ORDERED_LABELS = 8
@@ -36,7 +35,7 @@ class Header(NamedTuple):
 def header_at(cells: Cells, row: int, body: Cells) -> Header:
     """The header that the user has named: a row's number, or 0 for none."""
     if not row:
-        return Header([""] * _width(body))
+        return Header([""] * table_width(body))
     return Header(_names(cells, row - 1, body, insist=True) or [], [row])
 
 
@@ -61,9 +60,9 @@ def find_header(cells: Cells, start: int) -> tuple[Header, int]:
         if start and 2 * cells.words[start - 1].sum() > max(body.widths[0], 8):
             _names(cells, start - 1, whole, insist=True)  # too long for a title
         if first > start:  # a sentence with a number in it may stand above
-            start += int(np.argmax((body.widths == _width(whole)) | ~body.words.any(1)))
+            start += int(np.argmax((body.widths == table_width(whole)) | ~body.words.any(1)))
         _refuse_doubtful_names(cells[start:])
-        return Header([""] * _width(whole)), start
+        return Header([""] * table_width(whole)), start
     # Names differ from one another more than the groups above them and the units below.
     main = max(worded, key=lambda row: len(set(levels[row]) - {""}))
     return _joined(levels, main, numeric, cells.rows), start
@@ -73,7 +72,7 @@ def _count(names: list[str], numeric: np.ndarray) -> int:
     return sum(bool(name) and wanted for name, wanted in zip(names, numeric.tolist(), strict=False))
 
 
-def _width(body: Cells) -> int:
+def table_width(body: Cells) -> int:
     if is_staircase(body.numbers):
         return int(body.widths.max())
     return int(np.bincount(body.widths, minlength=1).argmax())
@@ -93,7 +92,7 @@ def _levels(cells: Cells, start: int, body: Cells) -> dict[int, list[str]]:
 
 def _names(cells: Cells, row: int, body: Cells, insist: bool = False) -> list[str] | None:
     """A name for each column. The row may lack its corner, as R writes it."""
-    width = _width(body)
+    width = table_width(body)
     names = cells.text(np.s_[row, : cells.widths[row]])
     if names[:1] == ["#"] and len(names) > width:  # as `numpy.savetxt` writes it
         names = names[1:]

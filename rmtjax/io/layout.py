@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from rmtjax.io.cells import Cells
+from rmtjax.io.cells import HEAD_ROWS, Cells
 from rmtjax.io.choice import Parts
-from rmtjax.io.header import HEAD_ROWS, Header, are_names, find_header, header_at
+from rmtjax.io.header import Header, are_names, find_header, header_at, table_width
 from rmtjax.io.table import ReadOptions, skipped
 from rmtjax.io.triangle import is_staircase
 
@@ -127,7 +127,7 @@ def _are_remarks(body: Cells, numbered: np.ndarray, header: Header) -> np.ndarra
 
 
 def _check_widths(body: Cells) -> None:
-    width = np.bincount(body.widths).argmax() if len(body) else 0
+    width = table_width(body)
     if len(odd := np.flatnonzero(body.widths != width)) and not is_staircase(body.numbers):
         raise ValueError(
             f"Row {body.rows[odd[0]]} has {body.widths[odd[0]]} fields, and the table has {width}. "

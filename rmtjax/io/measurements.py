@@ -80,8 +80,7 @@ def _ask_if_side_by_side(cells: Cells, gaps: list[int], kept: list[int], names: 
     blocks = [block for block in np.split(kept, np.searchsorted(kept, gaps)) if len(block)]
     if len(blocks) < 2:
         return
-    numbers = cells.numbers
-    if len({int(numbers[::-1, block].any(1).argmax()) for block in blocks}) > 1:
+    if len({int(cells.numbers[::-1, block].any(1).argmax()) for block in blocks}) > 1:
         spans = [(names[block[0]], names[block[-1]], block + 1) for block in blocks[:MOST_LISTED]]
         raise Question(
             "Blank columns part the file into tables of different lengths.",

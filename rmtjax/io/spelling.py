@@ -28,19 +28,58 @@ def _pattern(decimal: str | None) -> str:
     return rf"(?i)^[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
-def tidy(cells: Sequence[str] | pa.Array) -> pa.Array:
+def tidy(texts: pa.Array) -> pa.Array:
     """Without padding, and with full-width digits and no-break spaces made plain."""
-    texts = pa.array(cells, pa.large_string()).fill_null("")
+    texts = texts.fill_null("")
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pc.utf8_normalize(texts, "NFKC")
     return pc.utf8_trim_whitespace(texts)
 
 
+def at(texts: pa.Array, places: np.ndarray) -> pa.Array:
+    """The texts at these places, and null for -1."""
+    return texts.take(pa.array(places, mask=places < 0))
+
+
+def parse_rows(
+    texts: pa.Array, places: np.ndarray, decimal: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`parse` for the texts at a table of places, with one cast for its columns of plain numbers.
+
+    A row in the middle shows which columns those are. If it misleads, the cast fails.
+    """
+    mark = decimal or "."
+    columns = _are_plain(at(texts, places[len(places) // 2]), mark).fill_null(False)
+    likely = np.asarray(columns) & _end_in_digits(texts, places)
+    try:
+        values = _cast(at(texts, np.where(likely, places, -1).ravel()), mark).reshape(places.shape)
+    except pa.ArrowInvalid:
+        values, likely = np.full(places.shape, np.nan), np.zeros_like(likely)
+    words = np.zeros_like(likely)
+    if (others := ~likely & (places >= 0)).any():
+        values[others], words[others] = parse(texts.take(places[others]), decimal)
+    return values, words
+
+
+def _end_in_digits(texts: pa.Array, places: np.ndarray) -> np.ndarray:
+    """Blanks and `NA` do not, and are common among numbers."""
+    _, offsets, content = texts.buffers()
+    if not content:
+        return np.zeros(places.shape, bool)
+    bounds = np.frombuffer(offsets, np.int64)[texts.offset :]
+    ends = bounds[places + 1]
+    last = np.frombuffer(content, np.uint8)[ends - 1]
+    return (places >= 0) & (ends > bounds[places]) & (last >= ord("0")) & (last <= ord("9"))
+
+
+def _are_plain(texts: pa.Array, mark: str) -> pa.Array:
+    return pc.match_substring_regex(texts, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$")
+
+
 def parse(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
     """The numbers in cells, NaN elsewhere, and which cells hold words."""
     mark = decimal or "."
-    plain = pc.match_substring_regex(texts, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$")
-    values = _cast(pc.if_else(plain, texts, None), mark)
+    values = _cast(pc.if_else(_are_plain(texts, mark), texts, None), mark)
     words = np.isnan(values)
     others = texts.filter(words).dictionary_encode(null_encoding="encode")
     numbers, blank = _parse_unusual(tidy(others.dictionary), decimal)
@@ -66,8 +105,11 @@ def _parse_unusual(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np
 
 
 def _cast(texts: pa.Array, mark: str) -> np.ndarray:
-    plain = texts if mark == "." else pc.replace_substring(texts, mark, ".")
-    return plain.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    if mark == ",":  # much quicker on the bytes than cell by cell
+        *layout, content = texts.buffers()
+        swapped = pa.py_buffer(bytes(content or b"").translate(bytes.maketrans(b",.", b".,")))
+        texts = pa.Array.from_buffers(texts.type, len(texts), [*layout, swapped], -1, texts.offset)
+    return texts.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
 
 
 def decimal_mark(texts: pa.Array, rows: np.ndarray, delimiter: str | None) -> str | None:

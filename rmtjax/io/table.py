@@ -12,7 +12,7 @@ from rmtjax._core.arrays import Array
 
 # The parser's copy, the array, and what a fit makes of it: four float64 values.
 BYTES_PER_CELL = 32
-# A file's bytes are held as read, as lines and as cells, beside its numbers.
+# A file's bytes are held as read and as decoded, beside its cells' places and numbers.
 COPIES_OF_TEXT = 6
 MOST_LISTED = 8
 MOST_GROUPS = 30  # a column with more values than this is not taken for groups

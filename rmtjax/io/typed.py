@@ -29,7 +29,8 @@ def read_workbook(content: bytes, options: ReadOptions, parts: Parts) -> Cells:
     grid = np.array(sheet.to_python(skip_empty_area=False) or [[""]], object)
     written = ~np.frompyfunc(lambda cell: type(cell) in (int, float), 1, 1)(grid).astype(bool)
     texts = pa.array(map(str, grid[written]), pa.large_string())
-    return Cells.of(np.where(written, np.nan, grid).astype(float), written, texts, options)
+    places = np.where(written, written.cumsum().reshape(grid.shape) - 1, -1)
+    return Cells.of(places, texts, options, np.where(written, np.nan, grid).astype(float))
 
 
 def read_parquet(content: bytes, options: ReadOptions) -> tuple[Cells, list[str]]:
@@ -39,17 +40,16 @@ def read_parquet(content: bytes, options: ReadOptions) -> tuple[Cells, list[str]
     file = parquet.ParquetFile(pa.py_buffer(content))
     options.check_room(file.metadata.num_rows * file.metadata.num_columns * BYTES_PER_CELL)
     table = file.read()
-    values, written = np.full(table.shape, np.nan), np.zeros(table.shape, bool)
-    texts = []
+    values, places = np.full(table.shape, np.nan), np.full(table.shape, -1)
+    texts: list[pa.Array] = []
     for index, column in enumerate(table.columns):
         if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             values[:, index] = column.to_numpy()
             continue
         if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
             column = pc.if_else(column.is_valid(), str(column.type), "")
-        texts += column.cast(pa.large_string()).chunks
-        written[:, index] = True
+        places[:, index] = len(texts) * len(table) + np.arange(len(table))
+        texts.append(column.cast(pa.large_string()).combine_chunks())
     by_column = pa.chunked_array(texts, pa.large_string()).combine_chunks()
-    by_row = np.arange(len(by_column)).reshape(-1, max(len(table), 1)).T.ravel()
     names = ["index" if name == "__index_level_0__" else name for name in table.column_names]
-    return Cells.of(values, written, by_column.take(by_row), options), names
+    return Cells.of(places, by_column, options, values), names

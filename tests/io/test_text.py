@@ -1,3 +1,4 @@
+import csv
 import io
 
 import numpy as np
@@ -5,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rmtjax.io import Question, read_table
+from rmtjax.io import Question, ReadOptions, read_table
+from rmtjax.io.text import read_text
 
 VALUES = [[1.5, 1200.25, -3], [2.25, 1300.5, 4], [0.125, 990.75, 7], [-1.75, 2500, 2]]
 HEADER = "a,größe,c\n"
@@ -208,3 +210,40 @@ def test_any_text_gives_a_table_or_a_plain_error(pieces):
         assert type(error) in (ValueError, Question)  # noqa: PT017
     else:
         assert table.values.shape == (len(table.rows), len(table.columns))
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.text('1a,"\n\r', min_size=1, max_size=24))
+def test_fields_are_those_of_the_csv_module(text):
+    expected = list(csv.reader(io.StringIO(text + "\n.", newline="")))
+    if expected.pop() != ["."]:
+        with pytest.raises(ValueError, match="never closed"):
+            read_text(text.encode(), ReadOptions(delimiter=","))
+        return
+    cells = read_text(text.encode(), ReadOptions(delimiter=",", decimal="."))
+    for row, fields in enumerate(expected[: len(cells)]):
+        tidy = [field.replace("\r\n", "\n").replace("\r", "\n").strip() for field in fields]
+        assert cells.text(row) == tidy + [""] * (cells.values.shape[1] - len(fields))
+    assert not any(expected[len(cells) :])
+
+
+@pytest.mark.parametrize("marks", [",.", ";,"])
+def test_odd_cells_deep_in_a_long_file_are_read_like_any_other(marks):
+    values = np.random.default_rng(0).integers(-(10**5), 10**5, (30_000, 5)) / 100
+    cells = values.astype(str).astype(object)
+    for place, text, value in [
+        ((14_000, 1), "", np.nan),
+        ((14_001, 2), "NA", np.nan),
+        ((20_000, 3), "$12.5", 12.5),
+        ((29_000, 4), " 7.25", 7.25),
+    ]:
+        cells[place], values[place] = text, value
+    lines = [f'"{row:06}",' + ",".join(fields) for row, fields in enumerate(cells)]
+    text = "\r\n".join(["id,a,b,c,d,e", *lines]).translate(str.maketrans(",.", marks))
+    table = read(text)
+    np.testing.assert_array_equal(table.values, values)
+    assert table.labels["id"][7] == "000007"
+
+
+def test_a_delimiter_need_not_be_ascii():
+    np.testing.assert_array_equal(read(CLEAN.replace(",", "§"), delimiter="§").values, VALUES)
