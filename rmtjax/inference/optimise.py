@@ -13,7 +13,8 @@ from rmtjax.linalg import eigh
 # Each member's value, gradient and Hessian, from its parameters and its fixed data.
 Objective = Callable[[Array, Any], tuple[Array, Array, Array]]
 
-NEWTON_STEPS, OTHER_STEPS = 600, 5000
+# Newton takes more steps where more spikes may tie: so many, and so many for each parameter.
+NEWTON_STEPS, OTHER_STEPS = (40, 7), 5000
 # Gradients are measured in standard errors. A loop that runs out of steps above this has failed.
 ACCEPTABLE_GRADIENT = 0.05
 
@@ -85,7 +86,8 @@ def minimise(
     """
     xp, eps = namespace(start), epsilon(start)
     method = newton() if optimizer is None else _member_by_member(optimizer)
-    most_steps = NEWTON_STEPS if optimizer is None else OTHER_STEPS
+    most_steps = NEWTON_STEPS[0] + NEWTON_STEPS[1] * start.shape[-1]
+    most_steps = most_steps if optimizer is None else OTHER_STEPS
     tolerance = max(tolerance, 15 * eps**0.5)
 
     def at(z: Array, data: Any) -> tuple[Array, Array, Array]:

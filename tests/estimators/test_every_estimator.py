@@ -128,9 +128,7 @@ def test_uneven_gaps_give_no_components(rng, n, p):
     X[np.arange(p) > rng.integers(p // 5, 3 * p // 2, (40, n, 1))] = np.nan  # rows that stop early
     found = rj.denoise(X)
     assert np.mean(found.rank > 0) <= 0.05
-    np.testing.assert_allclose(
-        found.noise_variance, rj.fit_spikes(X, method="inversion").noise_variance
-    )
+    assert found.noise_variance.mean() == pytest.approx(1, abs=0.03)
     assert np.mean(rj.factor_analysis(X, max_rank=1).rank > 0) <= 0.05
 
 

@@ -157,3 +157,21 @@ def test_new_rows_with_gaps_are_placed_no_worse_than_by_the_mean(rng):
         for rows in (gappy, np.where(np.isnan(gappy), fit.mean, gappy))
     )
     assert ours < by_mean
+
+
+@pytest.mark.parametrize("spread", [1, 5])
+@pytest.mark.parametrize(("n", "p", "offset"), [(200, 30, 100), (30, 100, 5)])
+def test_without_centring_a_common_mean_is_one_component_more(rng, n, p, offset, spread):
+    X = [factors(rng, n, p, [1, 1]) * np.geomspace(1, spread, p) + offset for _ in range(10)]
+    assert np.count_nonzero(rj.estimate_rank(X, center=False) != 3) <= 1
+
+
+def test_strong_components_in_most_dimensions_of_white_noise_are_all_found(rng):
+    ranks = rj.estimate_rank([factors(rng, 200, 30, [2] * 20) for _ in range(20)])
+    assert np.count_nonzero(ranks != 20) <= 1
+
+
+def test_the_noise_variance_is_the_columns_mean_among_few_rows(rng):
+    scale = np.geomspace(1, 5, 5000)
+    fit = rj.fit_spikes(rng.standard_normal((5, 5000)) * scale)
+    assert fit.noise_variance == pytest.approx(np.mean(scale**2), rel=0.05)

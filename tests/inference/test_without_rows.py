@@ -27,9 +27,7 @@ def moments_of(X):
 )
 def test_in_white_noise_moments_give_the_tables_fit(rng, shape, kind, center):
     X = table(rng, *shape) + (1j * table(rng, *shape) if kind is complex else 0)
-    found, expected = (
-        rj.fit_spikes(data, noise="white", center=center) for data in (moments_of(X), X)
-    )
+    found, expected = (rj.fit_spikes(data, center=center) for data in (moments_of(X), X))
     assert found.rank == expected.rank
     for name in "spikes", "components", "mean", "variance_share", "column_variance", "overlaps":
         assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-6, atol=1e-9)

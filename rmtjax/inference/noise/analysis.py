@@ -15,14 +15,11 @@ from rmtjax.inference.noise.decompose import Eigenvalues
 from rmtjax.inference.noise.model import Options, Prior, Side, dilution
 from rmtjax.inference.noise.report import Noise
 from rmtjax.inference.noise.residual import clear_rank, effective_length
-from rmtjax.inference.noise.scales import average
+from rmtjax.inference.noise.scales import WILD, average
 from rmtjax.inference.noise.selection import fit_noise
 from rmtjax.inference.rank import LEAST_SCORE, most_components
 from rmtjax.inference.screening.screen import Screen, screen
 from rmtjax.inference.tables import Table
-
-# A row this many times as loud as most stops counting towards the average noise variance.
-WILD = 4
 
 
 class Analysis(NamedTuple):
@@ -74,7 +71,7 @@ def analyse(table: Table, prior: Prior, options: Options) -> Analysis:
         total = weights.sum(1)
         total = total - options.center * dot(weights, weights) * reciprocal_or_zero(total)
         row_variance = (seen.rows.kept.sum(1) - options.center) * reciprocal_or_zero(total)
-    variance, share = variance * row_variance, xp.ones_like(signal.shrinkage)
+    variance, share = variance * row_variance * solution.unevenness, xp.ones_like(signal.shrinkage)
     divisor = spectrum.dof
     if may(seen.gaps):
         overfit, share = _allowance_for_gaps(solution, seen, rank)
@@ -148,6 +145,7 @@ def _allowance_for_gaps(solution: Solution, seen: Screen, rank: Array) -> tuple[
     room = (spectrum.dof - rank) * (spectrum.p - rank) / (spectrum.dof * spectrum.p)
     absent = (1 - observed) / xp.maximum(room, 2 * (1 - observed) + 1e-6)
     overfit = xp.minimum((1 - absent) * reciprocal_or_zero(observed), 1) + (observed == 0)
+    overfit = overfit * seen.coverage
 
     power = squared(signal.loadings / columns.scale[..., None]).mT
     power = power * reciprocal_or_zero(power.sum(-1, keepdims=True))

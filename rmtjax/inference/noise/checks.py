@@ -6,8 +6,11 @@ refilled with white noise, so that no check depends on their number. Each gives 
 
 from typing import Any
 
+import numpy as np
+
 from rmtjax._core.arrays import Array
 from rmtjax._core.either import dot, may, namespace, reciprocal_or_zero, squared
+from rmtjax._core.members import picked
 from rmtjax.inference.noise.bulk import observed_bulk
 from rmtjax.inference.noise.components import Solution
 from rmtjax.inference.noise.decompose import Eigenvalues
@@ -79,7 +82,7 @@ def may_be_spikes(
     Noise that is not white gives hundreds, whose longer vectors would be as large as the table.
     """
     k = found.sum(1).astype(kept.dtype)
-    loud = _count_loud(dot(squared(short), found[:, None]), k, kept)
+    loud = _count_loud(dot(squared(short), found[:, None]), k, kept, spectrum)
     few = max(MOST_LOUD, options.loud_columns)
     if not may((loud <= few) & (k > 4 * few)):
         return loud <= few
@@ -87,10 +90,17 @@ def may_be_spikes(
     return (loud <= few) & (spectrum.exact | (k <= 2 * beyond_bulk + 4 * few))
 
 
-def _count_loud(leverage: Array, k: Array, kept: Array) -> Array:
+def _count_loud(leverage: Array, k: Array, kept: Array, spectrum: Eigenvalues) -> Array:
     """The positions that are mostly a component of their own, among `k` components."""
-    usual = k * reciprocal_or_zero(kept.sum(1))
-    return (leverage > ((1 + usual) / 2)[:, None]).sum(1)
+    xp, usual = namespace(k), k * reciprocal_or_zero(kept.sum(1))
+    # Where components fill most dimensions, chance alone leaves some positions little room. That
+    # is allowed for if they stand well clear of the rest.
+    variance = 2 / 9 * usual * reciprocal_or_zero(kept.sum(1) - k)
+    by_chance = xp.clip(1 - variance - 2.3 * variance**0.5, 0.3, 0.5 ** (1 / 3)) ** 3
+    places = (k.astype(int)[:, None] + np.array([-1, 0])).clip(0, spectrum.values.shape[1] - 1)
+    last, following = picked(spectrum.values, places).T
+    room = (1 - usual) * xp.where(last > 2 * following, by_chance, 0.5)
+    return (1 - leverage < room[:, None]).sum(1)
 
 
 def _loud_columns(
@@ -103,7 +113,9 @@ def _loud_columns(
     xp, spectrum = namespace(k), white.spectrum
     allowed = (spectrum.p // 8).clip(2, MOST_LOUD) * (spectrum.p >= 10)
     allowed = xp.maximum(allowed, options.loud_columns)
-    plausible = white.bulk.plausible & (_count_loud(leverage, k, screen.columns.kept) <= allowed)
+    plausible = white.bulk.plausible & (
+        _count_loud(leverage, k, screen.columns.kept, spectrum) <= allowed
+    )
     plausible &= k <= xp.maximum(most_components(spectrum.count), options.loud_columns)
     # Columns that the Gram matrix's rounding drowns would pass for data with no noise.
     own = squared(screen.deviation / white.model.columns.scale) * screen.rows.kept.sum(1)[:, None]

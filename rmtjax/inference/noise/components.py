@@ -61,6 +61,7 @@ class Solution(NamedTuple):
     filling_change: Array  # the sum of squares by which the last round moved the filled values
     filling_error: Array  # a bound on what the errors of filled values add to an eigenvalue
     mean_precision: Array  # the squared length of a whitened column of ones
+    unevenness: Array  # the noise's mean variance over that of the scales, which are pooled
     rounds: Array
     done: Array
 
@@ -96,6 +97,7 @@ def unsolved(rows: Side, columns: Side, mean: Array, screen: Screen, options: Op
         Bulk(values + LEAST_SCORE, values, zero + 1, zero, zero, zero == 0),
         zero,
         zero + xp.inf,
+        zero + 1,
         zero + 1,
         zero,
         ~usable,

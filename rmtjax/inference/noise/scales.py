@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rmtjax._core.arrays import Array
-from rmtjax._core.either import dot, epsilon, namespace, reciprocal_or_zero, root, squared
+from rmtjax._core.either import dot, epsilon, matmul, namespace, reciprocal_or_zero, root, squared
 from rmtjax.inference.noise.bulk import component_weights
 from rmtjax.inference.noise.components import Solution, Whitened
 from rmtjax.inference.noise.model import Options, Prior, Side
@@ -14,6 +14,8 @@ from rmtjax.inference.tables import COLUMNS, ROWS, less, products, sweep, totals
 
 # No row is made more than twice as loud: a near copy of another would become a component.
 LEAST_ROW_VARIANCE = 0.25
+# A row this many times as loud as most stops counting towards the average noise variance.
+WILD = 4
 
 
 class Variances(NamedTuple):
@@ -24,6 +26,7 @@ class Variances(NamedTuple):
     peakedness: Array  # for each row, its sum of fourth powers over its sum of squares, squared
     width: Array  # the degrees of freedom of one row
     height: Array  # and of one column
+    unevenness: Array  # their mean weighted by the squared scales, over their plain mean
 
 
 def average(values: Array, kept: Array) -> Array:
@@ -89,17 +92,33 @@ def residual_variances(state: Solution, white: Whitened, screen: Screen, prior: 
     down = white.direction, white.left * (white.singular * cut)[:, None]
     residual = less(white.both, down, (white.means, white.right))
 
-    def add_up(block: Array, *_: None) -> tuple[Any, Array]:
-        block = squared(block)
-        return (totals(block, ROWS), products(block, block, ROWS)), totals(block, COLUMNS)
+    rows, columns = screen.rows.kept, screen.columns.kept
+    width, height = (xp.maximum(count - k, 1) for count in (columns.sum(1), prior.dof))
+    leverage = dot(squared(white.right), cut[:, None])
+    free = xp.maximum(1 - leverage, epsilon(leverage) ** 0.5)
+    down = _mean_one(xp.minimum(state.model.rows.scale, WILD) ** 2, rows)
+    scale = state.model.columns.scale
+    across = _mean_one((scale / geometric_mean(scale, columns)) ** 2, columns)
 
-    (by_row, fourth), by_column = sweep(residual, add_up, None, None)
+    def add_up(block: Array, _: None, weights: Array) -> tuple[Any, Array]:
+        block = squared(block)
+        weighted = matmul(block, weights[..., None])[..., 0]
+        return (totals(block, ROWS), products(block, block, ROWS), weighted), totals(block, COLUMNS)
+
+    (by_row, fourth, weighted), by_column = sweep(
+        residual, add_up, None, across * average(free, columns) / free
+    )
     peakedness = fourth * reciprocal_or_zero(by_row**2)
-    width, height = (xp.maximum(count - k, 1) for count in (screen.columns.kept.sum(1), prior.dof))
+    total = by_column.sum(1)
+    unevenness = dot(weighted, down) * reciprocal_or_zero(total) + (total == 0)
     by_row = leave_one_out(by_row, dot(squared(white.left), cut[:, None]), width)
     by_row = by_row / xp.maximum(1 - white.direction**2, 0.5)
-    by_column = leave_one_out(by_column, dot(squared(white.right), cut[:, None]), height)
-    return Variances(by_row, by_column, peakedness, width, height)
+    by_column = leave_one_out(by_column, leverage, height)
+    return Variances(by_row, by_column, peakedness, width, height, unevenness)
+
+
+def _mean_one(values: Array, kept: Array) -> Array:
+    return values * kept * reciprocal_or_zero(average(values, kept))
 
 
 def rescaled(

@@ -92,7 +92,7 @@ def _margin(plain: Solution, filtered: Solution, called_for: Array, missing: Arr
     lenient = margin * xp.minimum(after / before, 1) - FILTER_CREDIT
     # Components fill gaps and filters do not: a gap adds to its neighbours' innovations.
     explained = -sum(xp.log1p(-(side.partials**2)).sum(1) for side in filtered.model[:2])
-    lenient -= 2 * xp.minimum(missing, entries / 16) * xp.minimum(xp.expm1(explained), 1)
+    lenient -= 2 * xp.minimum(missing, entries / 12) * xp.minimum(xp.expm1(explained), 1)
     # A factor common to all columns looks like their filter, and is far more usual.
     strict = margin + filtered.model.columns.is_filtered * xp.log(entries)
     crowded = 2 * clear_rank(plain.bulk.scores) >= plain.spectrum.count

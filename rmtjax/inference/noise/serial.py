@@ -85,13 +85,15 @@ def with_filters(
     state: Solution,
     white: Whitened,
     signs: Array,
+    early: Array,
     screen: Screen,
     prior: Prior,
     options: Options,
 ) -> tuple[Side, Side]:
     """The `sides` with autoregressions, each fitted to the table whitened along the other side.
 
-    The components are shrunk to the size of white noise first, and so is the mean.
+    The components are shrunk to the size of white noise first, and so is the mean. Only if `early`
+    is there a filter before the first decomposition, or one that the `signs` do not call for.
     """
     xp, spectrum, size = namespace(prior.dof), state.spectrum, white.singular.shape[1]
     out = ramp(state.bulk.scores[:, :size], *LEFT_OUT_SCORES) * first(spectrum.count // 2, size)
@@ -99,7 +101,8 @@ def with_filters(
     width, height = (xp.maximum(count - k, 1) for count in (screen.columns.kept.sum(1), prior.dof))
     level = (dot(values, 1 - out) + spectrum.values[:, size:].sum(1)) / (width * height)
     level = xp.where(level > 0, level, 1)  # before any decomposition
-    begun = signs >= xp.where(spectrum.values[:, 0] > 0, Signs.SOME.value, Signs.STRONG.value)
+    decomposed = spectrum.values[:, 0] > 0
+    begun = xp.where(decomposed, signs >= Signs.SOME.value, (signs == Signs.STRONG.value) & early)
 
     def excess(series: Array) -> Array:
         shrunk = root(values * (1 - out) + out * (level * series)[:, None])
@@ -115,7 +118,7 @@ def with_filters(
         partials = autoregression.fitted_partials(
             sums + average(for_mean, kept)[..., None], kept.sum(1), series
         )
-        partials = partials * (begun | (kept.sum(1) <= series + 1))[:, None]
+        partials = partials * (begun | early & (kept.sum(1) <= series + 1))[:, None]
         return Side(new.scale, replaced(partials.any(1), prescale, new.scale), partials)
 
     rows = sides[0]

@@ -78,6 +78,11 @@ def fit_smooth(
         mean, spread = screen.mean, deviation * (table.shape[ROWS] / prior.dof[:, None]) ** 0.5
     # Clipping a column of rare events only shrinks it, and scaling it back up would never end.
     least = deviation * (spread == 0)
+    early = xp.ones_like(request.wanted)
+    if not options.center:  # large means are then a component, to be neither clipped nor filtered
+        spread = root(spread**2 + squared(mean))
+        offset = average(squared(mean * reciprocal_or_zero(spread)), screen.columns.kept)
+        early = offset[:, 0] < 0.5
     rows = unfiltered_side(reciprocal_or_zero(root(prior.weights)), screen.rows.kept)
     columns = unfiltered_side(spread + least, screen.columns.kept)
     start = unsolved(rows, columns, mean * options.center, screen, options)
@@ -86,7 +91,7 @@ def fit_smooth(
         functools.partial(_round, options=options),
         lambda state: ~state.solution.done,
         Smooth(start, rows, columns, xp.ones_like(prior.dof), xp.zeros_like(start.done)),
-        (table, screen, prior, least, request),
+        (table, screen, prior, least, request, early),
         most=MOST_ROUNDS,
     )
 
@@ -122,7 +127,7 @@ def _robust_start(table: Table, screen: Screen) -> tuple[Array, Array]:
 
 
 def _round(state: Smooth, fixed: Any, *, options: Options) -> Smooth:
-    table, screen, prior, least, request = fixed
+    table, screen, prior, least, request, early = fixed
     xp, old, solve = namespace(least), (state.rows, state.columns), state.decomposing
     before = state.solution._replace(model=Model(*old, state.solution.model.signal))
     partials = abs(xp.concatenate([side.partials for side in old], 1))
@@ -155,7 +160,9 @@ def _round(state: Smooth, fixed: Any, *, options: Options) -> Smooth:
     sides = rows, columns
     if options.filters and may(request.filters):
         wanted = request.filters & decomposing & noisy
-        refit = functools.partial(with_filters, sides, after, white, request.signs, screen, prior)
+        refit = functools.partial(
+            with_filters, sides, after, white, request.signs, early, screen, prior
+        )
         rows, columns = choose(
             wanted.any(), lambda: replaced(wanted, refit(options), sides), lambda: sides
         )
@@ -167,7 +174,8 @@ def _round(state: Smooth, fixed: Any, *, options: Options) -> Smooth:
     decomposing |= after.rounds >= MOST_ROUNDS // 2
     tall = table.shape[ROWS] >= table.shape[COLUMNS]
     shorter = (seen.by_column, screen.columns.kept) if tall else (seen.by_row, screen.rows.kept)
-    after = after._replace(done=settled | (after.rounds >= MOST_ROUNDS))
+    unevenness = xp.where(noisy, seen.unevenness, 1)
+    after = after._replace(unevenness=unevenness, done=settled | (after.rounds >= MOST_ROUNDS))
     return Smooth(after, rows, columns, geometric_mean(*shorter)[:, 0], decomposing)
 
 

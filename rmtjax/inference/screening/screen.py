@@ -51,6 +51,7 @@ class Screen(NamedTuple):
     multiple: Array  # of a column's source
     missing: Array  # entries of the whole table
     gaps: Array  # whether there are any; None if it is known that no member has
+    coverage: Array  # the entries seen over those that the rows' and columns' shares predict
     centred_runs: Array  # of rows whose own mean has been subtracted, less one
 
 
@@ -113,11 +114,15 @@ def screen(
             centred_runs = copies.centred_runs(row_keys, varies).astype(real)
             row_use = xp.where(row_source != np.arange(n), Use.COPY.value + near, row_use)
 
-    share = uniform(1, count)
+    share, coverage = uniform(1, count), xp.ones_like(centred_runs)
     if incomplete:
         kept = (row_use == 0).astype(real)
         share = xp.minimum(count / xp.maximum((seen > 0).sum(1, real, keepdims=True), 1), 1)
         seen = seen * (kept.sum(1) * reciprocal_or_zero(dot(kept, seen)))[:, None]
+        by_column = sweep(table, _add_observed, kept * reciprocal_or_zero(seen), None)[1]
+        used = (column_use == 0).astype(real)
+        coverage = dot(by_column, used * reciprocal_or_zero(share))
+        coverage = coverage * reciprocal_or_zero(kept.sum(1) * used.sum(1)) + (coverage == 0)
     rows, columns = (
         Positions(use.astype(np.int8), (use == 0).astype(real), observed, source)
         for use, observed, source in (
@@ -128,7 +133,8 @@ def screen(
     missing = absent.sum(1)
     gappy = missing > 0 if incomplete else None
     deviation = norm * each**0.5
-    return table, Screen(rows, columns, mean, deviation, multiple, missing, gappy, centred_runs)
+    parts = missing, gappy, coverage, centred_runs
+    return table, Screen(rows, columns, mean, deviation, multiple, *parts)
 
 
 def without_gaps(block: Array) -> Array:
@@ -139,3 +145,7 @@ def without_gaps(block: Array) -> Array:
 
 def _count_observed(block: Array, _: None, varies: Array) -> tuple[Array, None]:
     return (~namespace(block).isnan(block) & varies[:, None]).sum(COLUMNS), None
+
+
+def _add_observed(block: Array, weights: Array, _: None) -> tuple[None, Array]:
+    return None, totals(~namespace(block).isnan(block) * weights[..., None], COLUMNS)
