@@ -132,6 +132,8 @@ def _round(state: Smooth, fixed: Any, *, options: Options) -> Smooth:
     before = state.solution._replace(model=Model(*old, state.solution.model.signal))
     partials = abs(xp.concatenate([side.partials for side in old], 1))
     allowance = FILTER_ERROR * xp.log((1 + partials) / (1 - partials)).sum(1, keepdims=True)
+    # Nearer a square, the bulk is wide enough to hide much of that error.
+    allowance *= max((1 - min(table.shape[1:]) / max(table.shape[1:])) ** 2, 0.4)
     if may(screen.gaps):
         allowance += filling_allowance(before, screen)
     after, white = decomposed(
