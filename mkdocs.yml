@@ -25,6 +25,7 @@ nav:
       - noise.md
       - estimators.md
       - plots.md
+      - validation.md
   - Machine learning:
       - pipelines.md
       - networks.md
@@ -40,6 +41,7 @@ nav:
   - Computing:
       - linear-algebra.md
       - performance.md
+      - fit-performance.md
       - gpu.md
       - scaling.md
   - Interfaces:

@@ -24,7 +24,7 @@ def small():
         for noise, scale in ("white", 1), ("unequal columns", scales):
             for signal, spikes in ("no spike", ()), ("three spikes", (10, 6, 4)):
                 X = spiked(*shape, spikes=spikes) * scale
-                best = race({"fit": lambda X=X: rj.fit_spikes(X)}, 0.1, 2)["fit"]
+                best = race({"fit": lambda X=X: rj.fit_spikes(X)}, 0.7, 4)["fit"]
                 yield f"{size}, {noise}, {signal}", best
 
 
