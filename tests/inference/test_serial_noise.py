@@ -155,3 +155,8 @@ def test_a_common_factor_with_gaps_is_no_autoregression(rng):
     X[np.arange(30) >= rng.integers(4, 45, (20, 120, 1))] = np.nan  # rows that stop early
     assert rj.estimate_rank(X).all()
     assert rj.estimate_rank(X * np.exp(0.5 * rng.standard_normal(30))).all()
+
+
+def test_a_strong_component_in_smoothed_columns_does_not_spoil_the_scales(rng):
+    ranks = rj.estimate_rank(draw("smoothed columns", rng, 12, 200, 60, (15, 3, 2.25, 1.75)))
+    assert np.count_nonzero(ranks == 4) >= 4  # the rate is about 60%

@@ -149,7 +149,9 @@ def _round(state: Smooth, fixed: Any, *, options: Options) -> Smooth:
         solve=solve & ~before.done,
     )
     seen, noisy = residual_variances(after, white, screen, prior), ~after.spectrum.exact
-    sides = replaced(noisy, rescaled(*old, seen, least, screen, options), old)
+    # A filter magnifies the components, so under one the scales wait until those are out.
+    waiting = ~solve & (state.rows.is_filtered | state.columns.is_filtered)
+    sides = replaced(noisy & ~waiting, rescaled(*old, seen, least, screen, options), old)
     largest, typical = _change_of_scales(old, sides, seen, screen)
     decomposing = solve | (largest < np.log(ROUGH_CHANGE))
     settled = solve & (typical < TOLERANCE)
