@@ -14,6 +14,7 @@ from sklearn import datasets
 import rmtjax as rj
 from rmtjax.estimators import _stacks
 from tests.lowering import assert_lowers_for_accelerators
+from tests.quick import quick_jit
 
 GROUPS = np.arange(40) % 3
 
@@ -82,7 +83,7 @@ def test_float32_under_jit_vmap_and_grad_matches_differences_on_the_host(rng, na
     def loss(X):
         return (weights * estimate(X)).sum((-2, -1))
 
-    staged = jax.jit(jax.vmap(jax.value_and_grad(loss)))
+    staged = quick_jit(jax.vmap(jax.value_and_grad(loss)))
     values, slopes = staged(jnp.asarray(X))
     assert values.dtype == np.float32
     np.testing.assert_allclose(values, loss(X), rtol=2e-3, atol=2e-3)

@@ -10,6 +10,7 @@ import pytest
 import rmtjax as rj
 from benchmarks.noises import draw
 from tests.lowering import assert_lowers_for_accelerators
+from tests.quick import quick_jit
 
 
 def test_single_precision_under_shard_map_gives_the_hosts_answer_in_every_noise(rng):
@@ -60,7 +61,7 @@ def test_the_gradient_is_the_finite_difference(rng, x64):
         estimates = fit.spikes[0] + 2 * fit.spikes[1] + 3 * fit.noise_variance + fit.overlaps[1]
         return estimates + fit.components[0, 3] + fit.scores[5, 1] + fit.transform(X[:2])[1, 0]
 
-    value, gradient = jax.jit(jax.value_and_grad(summary))(X)
+    value, gradient = quick_jit(jax.value_and_grad(summary))(X)
     assert value == pytest.approx(summary(X))
     slope = (summary(X + 1e-5 * direction) - summary(X - 1e-5 * direction)) / 2e-5
     assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-5)
@@ -90,7 +91,8 @@ def test_the_slope_through_filters_is_the_finite_difference(rng, x64):
         return rj.fit_spikes(X, rank=1, method="inversion").spikes[:, 0]
 
     slope = (spike(X + 1e-6 * direction) - spike(X - 1e-6 * direction)) / 2e-6
-    np.testing.assert_allclose(jax.jvp(spike, (X,), (direction,))[1], slope, rtol=1e-3)
+    found = quick_jit(functools.partial(jax.jvp, spike))((X,), (direction,))[1]
+    np.testing.assert_allclose(found, slope, rtol=1e-3)
 
 
 def test_intervals_and_their_slopes_hold_in_single_precision_at_100000_rows():
@@ -103,7 +105,7 @@ def test_intervals_and_their_slopes_hold_in_single_precision_at_100000_rows():
     def with_slopes(values):
         return jax.jvp(ends, (values,), (values,))
 
-    found, slopes = jax.jit(jax.vmap(with_slopes))(values.astype(np.float32))
+    found, slopes = quick_jit(jax.vmap(with_slopes))(values.astype(np.float32))
     expected = np.array(ends(values))
     assert (abs(np.array(found) - expected) < 0.02 * np.diff(expected, axis=0)).all()
     np.testing.assert_allclose(slopes, expected, rtol=0.01)  # they scale with the eigenvalues

@@ -13,7 +13,7 @@ FUNCTIONS = {
     "inverse_root": rj.inverse_root,
     "matrix_function": lambda s: rj.matrix_function(s, jnp.log),
     "top_eigh": lambda s: rj.top_eigh(s, 2)[1],
-    "spectrum": lambda x: rj.spectrum(x).eigenvalues,
+    "spectrum": lambda x: rj.spectrum(x[..., :3]).eigenvalues,
     "gradient": jax.grad(lambda s: jnp.log(rj.eigvalsh(s)).sum()),
 }
 
