@@ -39,11 +39,14 @@ def gavish_donoho(X):
 
 
 def parallel_analysis(X, rng):
-    """Is the top correlation eigenvalue above those of 19 shuffles? That is a 5% test."""
+    """Horn's: the correlation eigenvalues that are above those of 19 shuffles, a 5% test."""
+    X = filled(X)
     X = X[:, X.std(0) > 0]
     X = X / X.std(0)
-    tops = rj.spectrum([X, *(rng.permuted(X, axis=0) for _ in range(19))]).eigenvalues[:, 0]
-    return int(tops.argmax() == 0)
+    values, *shuffled = (
+        rj.spectrum(rng.permuted(X, axis=0) if turn else X).eigenvalues for turn in range(20)
+    )
+    return int(np.cumprod(values > np.max(shuffled, 0)).sum())
 
 
 def false_components(draws):
@@ -62,7 +65,7 @@ def peers(draws):
         "rmtjax": lambda X, rng: rj.estimate_rank(X),
         "plain Tracy-Widom": lambda X, rng: rj.estimate_rank(filled(X), noise="white"),
         "Gavish-Donoho": lambda X, rng: [gavish_donoho(table) for table in filled(X)],
-        "parallel analysis": lambda X, rng: [parallel_analysis(table, rng) for table in filled(X)],
+        "parallel analysis": lambda X, rng: [parallel_analysis(table, rng) for table in X],
     }
     try:
         from sklearn.decomposition import PCA

@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn import datasets
 
 import rmtjax as rj
+from benchmarks.fit_noise import parallel_analysis
 from benchmarks.timing import print_header, print_row
 
 SUBSETS, SHUFFLES = 10, 20
@@ -49,17 +50,6 @@ def other_tables(folder):
         "rootstock": pd.read_csv(folder / "manova/rootstock.csv").to_numpy()[:, 2:],
         "plastic": pd.read_csv(folder / "manova/plastic.csv").iloc[:, 1:4].to_numpy(),
     }
-
-
-def parallel_analysis(X, rng):
-    """Horn's: the correlation eigenvalues that are above those of 19 shuffles."""
-    X = np.nan_to_num(X - np.nanmean(X, 0))
-    X = X[:, X.std(0) > 0]
-    X = X / X.std(0)
-    values, *shuffled = (
-        rj.spectrum(rng.permuted(X, axis=0) if turn else X).eigenvalues for turn in range(20)
-    )
-    return int(np.cumprod(values > np.max(shuffled, 0)).sum())
 
 
 def main(tables):

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from rmtjax._core.arrays import Array, is_jax
-from rmtjax._core.either import epsilon, first, namespace, reciprocal_or_zero
+from rmtjax._core.either import epsilon, first, namespace
 from rmtjax._core.members import where_needed
 from rmtjax.laws.largest_wishart_root import edge_and_scale
 from rmtjax.laws.root_over_trace import tracy_widom_score
@@ -54,14 +54,6 @@ def sequential_scores(shares: Array, dof: Array, p: Array, beta: int, *, every: 
     scores[:, :FIRST_TESTS] = score(*(part[:, :FIRST_TESTS] for part in tests))
     more = scores[:, :FIRST_TESTS].min(1) > DOUBTFUL_SCORE
     return running_minimum(where_needed(more, lambda _, t: score(*t), scores, tests))
-
-
-def sequential_pvalues(
-    eigenvalues: Array, dof: Array, p: Array, beta: int, *, alpha: float = 1.0
-) -> Array:
-    """The p-values of `sequential_scores`. Past the first few, those above `alpha` may read 1."""
-    shares = eigenvalues * reciprocal_or_zero(tail_sums(eigenvalues))
-    return upper_tail(sequential_scores(shares, dof, p, beta, every=alpha > DOUBTFUL_ALPHA), beta)
 
 
 def known_variance_scores(values: Array, dof: Array, p: Array, beta: int) -> Array:
